@@ -1,0 +1,74 @@
+//! What the daemon asks of the loader, and what it gets back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// Which parts of one object to load, and where to pin them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Load {
+    pub loader: bpfapp_object::Loader,
+    /// No other program of the object is loaded.
+    pub programs: Vec<ProgramLoad>,
+    /// By map name; data sections go by their section name, such as `.rodata`.
+    pub maps: BTreeMap<String, MapLoad>,
+    /// Applied to the data sections that this load creates, never to reused ones.
+    pub globals: Vec<Patch>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProgramLoad {
+    pub name: String,
+    /// The kernel function of an fentry or fexit program, overriding its section's.
+    pub function: Option<String>,
+    pub pin: PathBuf,
+    /// For XDP and TC: where to pin the note that lets the program join a chain.
+    pub image: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MapLoad {
+    /// A map that is pinned here already is used as it is; otherwise a new one is pinned here.
+    pub pin: PathBuf,
+    pub max_entries: Option<u32>,
+}
+
+/// Bytes to write into a data section before its programs are verified.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Patch {
+    pub map: String,
+    pub offset: u32,
+    #[serde(with = "hex")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Hook {
+    Xdp,
+    Tc,
+}
+
+/// The programs to link into one, in running order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChainLoad {
+    pub hook: Hook,
+    pub members: Vec<ChainMember>,
+    /// An empty directory in bpffs.
+    pub directory: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChainMember {
+    /// The map id of the member's image note.
+    pub image: u32,
+    /// The verdicts after which the next member runs.
+    pub proceed_on: Vec<i32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoadedChain {
+    /// For each member, whether it runs without a function call.
+    pub inlined: Vec<bool>,
+    pub segments: usize,
+}
