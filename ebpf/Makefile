@@ -15,10 +15,10 @@ fixtures: $(EXAMPLES) $(FIXTURES)
 
 $(OUT)/tests/%.o: $(TOP)/tests/bpf/%.c
 	@mkdir -p $(@D)
-	$(CLANG) $(FLAGS) -c $< -o $@
+	$(CLANG) $(FLAGS) $(CPPFLAGS) -c $< -o $@
 
 $(OUT)/%.o: $(TOP)/ebpf/%.c
 	@mkdir -p $(@D)
-	$(CLANG) $(FLAGS) -c $< -o $@
+	$(CLANG) $(FLAGS) $(CPPFLAGS) -c $< -o $@
 
 -include $(wildcard $(EXAMPLES:.o=.d) $(FIXTURES:.o=.d))

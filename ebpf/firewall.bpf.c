@@ -16,7 +16,9 @@
 
 #include "ethernet.h"
 
+#ifndef MAX_LISTED
 #define MAX_LISTED 16
+#endif
 #define MAX_BLOCKED 65536
 
 // A drop-in writes these as "192.0.2.0/24" and "2001:db8::/32".

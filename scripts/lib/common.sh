@@ -20,7 +20,7 @@ die() {
 
 # Prints the comment at the top of the running script, and exits with the given code.
 usage() {
-    sed -n '2,/^[^#]/s/^# \?//p' "$0" >&$(($1 ? 2 : 1))
+    sed -n '2,/^$/s/^# \?//p' "$0" >&$(($1 ? 2 : 1))
     exit "$1"
 }
 

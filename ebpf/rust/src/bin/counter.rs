@@ -27,7 +27,7 @@ pub fn count_xdp(_: XdpContext) -> u32 {
 #[classifier]
 pub fn count_tc(_: TcContext) -> i32 {
     add(&PACKETS, TC_KEY, setting(&STEP));
-    TC_ACT_OK as i32
+    TC_ACT_OK
 }
 
 #[unsafe(link_section = "license")]
