@@ -20,6 +20,8 @@ pub enum Error {
         if cfg!(target_endian = "big") { "bpfeb" } else { "bpfel" }
     )]
     WrongByteOrder,
+    #[error("the object has no symbol table; strip it with `llvm-strip -g` only")]
+    Stripped,
     #[error("the object has no programs; put a function in a section, as in SEC(\"xdp\")")]
     NoPrograms,
     #[error("the maps in its `.maps` section have no BTF; compile it with `-g`")]
