@@ -14,7 +14,7 @@ const MAX_CHAIN: usize = 128;
 
 #[derive(Debug, Default)]
 pub(crate) struct Btf {
-    /// No name in here needs escaping in JSON.
+    /// No name in here needs escaping, in JSON or on a terminal.
     strings: String,
     /// By id; 0 is `void`.
     types: Vec<Type>,
@@ -256,5 +256,5 @@ impl Btf {
 }
 
 fn needs_escape(c: char) -> bool {
-    matches!(c, '\0'..='\x1f' | '"' | '\\')
+    c.is_control() || c == '"' || c == '\\'
 }

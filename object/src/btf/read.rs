@@ -172,13 +172,16 @@ fn split(section: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((part(8)?, part(16)?))
 }
 
-/// The string table with every offset kept, and nothing left in it that JSON would escape.
+/// The string table with every offset kept, and nothing left in it that would need escaping.
 /// It also holds lines of source, which can be in any encoding.
 fn plain_text(strings: &[u8]) -> String {
-    let is_utf8 = str::from_utf8(strings).is_ok();
-    let plain = strings.iter().map(|&byte| {
-        let unfit = (byte != 0 && needs_escape(char::from(byte))) || (!is_utf8 && !byte.is_ascii());
-        if unfit { b'_' } else { byte }
+    let is_sound = |text: &str| !text.contains(|c: char| !c.is_ascii() && needs_escape(c));
+    let keep_unicode = !strings.is_ascii() && str::from_utf8(strings).is_ok_and(is_sound);
+    let plain = strings.iter().map(|&byte| match byte {
+        0 => 0,
+        0x80.. if keep_unicode => byte,
+        ..0x80 if !needs_escape(byte.into()) => byte,
+        _ => b'_',
     });
     String::from_utf8(plain.collect()).unwrap_or_default()
 }
