@@ -1,1 +1,87 @@
-fn main() {}
+//! `bpfappctl`: inspects and changes the applications that `bpfappd` runs.
+
+mod cli;
+mod client;
+mod init;
+mod offline;
+mod online;
+mod output;
+mod render;
+mod wait;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use bpfapp_api::Paths;
+use clap::Parser;
+
+use cli::{Cli, Command, MapCommand};
+
+const WRONG_USAGE: u8 = 2;
+
+/// How a command ended, once it has said all there is to say.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Success,
+    Failure,
+}
+
+impl Outcome {
+    fn failure_if(failed: bool) -> Self {
+        if failed { Self::Failure } else { Self::Success }
+    }
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        // Not left to clap, which would echo an argument's control characters.
+        Err(usage) if usage.use_stderr() => {
+            output::to_stderr(&usage.to_string());
+            return ExitCode::from(WRONG_USAGE);
+        }
+        Err(help) => output::print(&help.to_string()).map(|()| Outcome::Success),
+    };
+    match outcome {
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
+        Ok(Outcome::Failure) => ExitCode::FAILURE,
+        Err(error) => {
+            output::complain(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<Outcome> {
+    let paths = &Paths::new(cli.root.as_deref()).context("cannot resolve --root")?;
+    match cli.command {
+        Command::Status { app, json } => block_on(online::status(paths, app, json)),
+        Command::Reload { force } => block_on(online::reload(paths, force)),
+        Command::Wait { apps, timeout } => block_on(wait::wait(paths, &apps, timeout)),
+        Command::Apply {
+            file,
+            runtime,
+            force,
+        } => block_on(online::apply(paths, &file, runtime, force)),
+        Command::Remove { app } => block_on(online::remove(paths, &app)),
+        Command::Enable { app } => block_on(online::enable(paths, &app)),
+        Command::Disable { app } => block_on(online::disable(paths, &app)),
+        Command::Map(MapCommand::Dump { app, map, json }) => {
+            block_on(online::dump(paths, &app, &map, json))
+        }
+        Command::Check { files } => offline::check(&files),
+        Command::Cat { app } => offline::cat(paths, &app),
+        Command::Init { object } => init::init(&object),
+        Command::Completions { shell } => offline::completions(shell),
+        Command::Man { dir } => offline::man(&dir),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime
+        .context("cannot start the event loop")?
+        .block_on(command)
+}

@@ -1,0 +1,127 @@
+//! The command line. The help, the man pages and the completions all come from here.
+
+use std::{path::PathBuf, time::Duration};
+
+use bpfapp_api::Name;
+use clap::{Parser, Subcommand, ValueHint};
+
+const EXIT_STATUS: &str = "Exit status: 0 on success; 1 if an application is failed or degraded, \
+    or the call is refused; 2 on wrong usage.";
+
+/// Inspect and change the eBPF applications that bpfappd runs
+#[derive(Parser)]
+#[command(name = "bpfappctl", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    /// Use the instance whose files are under DIR
+    #[arg(long, global = true, env = "BPFAPP_ROOT", hide_env_values = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub root: Option<PathBuf>,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show all applications as a table, or one in detail
+    Status {
+        /// The application to show in detail
+        app: Option<Name>,
+        /// Print JSON: a list, or with APP one element of it
+        #[arg(long)]
+        json: bool,
+    },
+    /// Apply all that is on disk, and return once each application runs or has failed
+    Reload {
+        /// Allow a change that leaves a hook empty for a moment
+        #[arg(long)]
+        force: bool,
+    },
+    /// Return once applications are enforced, even if the daemon has yet to start
+    Wait {
+        /// The applications to wait for [default: all that are not disabled]
+        #[arg(value_name = "APP")]
+        apps: Vec<Name>,
+        /// Give up after this long, saying why [default: never]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<Duration>,
+    },
+    /// Run a drop-in, and keep it and a copy of its object
+    Apply {
+        /// NAME.toml, where NAME names the application
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+        /// Keep it only until the next boot
+        #[arg(long)]
+        runtime: bool,
+        /// Allow a change that leaves a hook empty for a moment
+        #[arg(long)]
+        force: bool,
+    },
+    /// Undo `apply`
+    Remove {
+        /// The application's name
+        app: Name,
+    },
+    /// Switch an application on, whichever directory declares it
+    Enable {
+        /// The application's name
+        app: Name,
+    },
+    /// Unload an application and drop its maps, whichever directory declares it
+    Disable {
+        /// The application's name
+        app: Name,
+    },
+    /// Validate drop-ins against their objects, without root or the daemon
+    Check {
+        /// NAME.toml; the overrides in NAME.d beside it are merged in
+        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+    },
+    /// Print an application's merged drop-in, with the source of each value
+    Cat {
+        /// The application's name
+        app: Name,
+    },
+    /// Print a starter drop-in for an object
+    Init {
+        /// An eBPF object file, such as firewall.bpf.o
+        #[arg(value_hint = ValueHint::FilePath)]
+        object: PathBuf,
+    },
+    /// Work with an application's maps
+    #[command(subcommand)]
+    Map(MapCommand),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a directory
+    Man {
+        /// Made if it does not exist
+        #[arg(value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum MapCommand {
+    /// Print a map's entries, decoded by their types
+    Dump {
+        /// The application's name
+        app: Name,
+        /// The map's name, or a data section such as .bss
+        map: String,
+        /// Print one JSON array in place of KEY: VALUE lines
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.parse().ok();
+    number
+        .and_then(|number| Duration::try_from_secs_f64(number).ok())
+        .ok_or("give a number of seconds, such as 30 or 0.5")
+}

@@ -1,0 +1,62 @@
+//! Reaching the daemon, and what to say when that fails.
+
+use std::{io::ErrorKind, path::PathBuf};
+
+use bpfapp_api::{
+    Paths,
+    bus::{self, ManagerProxy},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("bpfappd is not running: nothing listens at {}\n  start it with: {start}", socket.display())]
+    NotRunning { socket: PathBuf, start: String },
+    #[error("permission denied at {}\n  run this as root", .0.display())]
+    Denied(PathBuf),
+    #[error("cannot connect to {}: {cause}", socket.display())]
+    Unreachable { socket: PathBuf, cause: String },
+    #[error(
+        "lost the connection to bpfappd: {0}\n  see its log; once it is back, `bpfappctl status` shows what runs"
+    )]
+    Lost(String),
+    /// The daemon's own words.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<bus::Error> for Error {
+    fn from(error: bus::Error) -> Self {
+        match error {
+            bus::Error::ZBus(cause) if io_kind(&cause).is_some() => Self::Lost(cause.to_string()),
+            other => Self::Refused(other.message()),
+        }
+    }
+}
+
+pub async fn connect(paths: &Paths) -> Result<ManagerProxy<'static>, Error> {
+    let socket = paths.socket();
+    bus::connect(&socket)
+        .await
+        .map_err(|cause| match io_kind(&cause) {
+            Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+                let start = if paths.is_system() {
+                    "systemctl start bpfappd".into()
+                } else {
+                    format!("bpfappd --root {}", paths.root().display())
+                };
+                Error::NotRunning { socket, start }
+            }
+            Some(ErrorKind::PermissionDenied) => Error::Denied(socket),
+            _ => Error::Unreachable {
+                socket,
+                cause: cause.to_string(),
+            },
+        })
+}
+
+fn io_kind(error: &zbus::Error) -> Option<ErrorKind> {
+    match error {
+        zbus::Error::InputOutput(error) => Some(error.kind()),
+        _ => None,
+    }
+}

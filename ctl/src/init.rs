@@ -1,0 +1,193 @@
+//! `init`: a starter drop-in for an object.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bpfapp_api::{
+    Application, Bytecode, Definition, Fragment,
+    file::{self, MAX_OBJECT_BYTES, unguarded},
+};
+use bpfapp_object::{Global, Kind, Object, Program, Role, map_type_name};
+use serde_json::Value;
+
+use crate::{
+    Outcome,
+    output::{one_line, print},
+};
+
+/// Initial values beyond these sizes, in bytes and as text, are left out.
+const MOST_BYTES: u32 = 1 << 16;
+const MOST_TEXT: usize = 240;
+
+pub fn init(path: &Path) -> Result<Outcome> {
+    let bytes = file::read(path, MAX_OBJECT_BYTES, unguarded)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let bytecode = Bytecode::parse(path.into(), bytes)?;
+    // Absolute, since the drop-in may be saved anywhere.
+    let path = std::path::absolute(path)?;
+    let path = path
+        .to_str()
+        .with_context(|| format!("{}: the path is not UTF-8\n  move the file", path.display()))?;
+
+    let mut text = format!("# description = \"\"\nbytecode = {}\n", quote(path));
+    text += &globals(&bytecode.object);
+    text += &programs(&bytecode);
+    text += &maps(&bytecode.object);
+    print(&text)?;
+    Ok(Outcome::Success)
+}
+
+fn globals(object: &Object) -> String {
+    let mut globals: Vec<_> = object
+        .globals
+        .iter()
+        .filter(|global| global.settable)
+        .collect();
+    if globals.is_empty() {
+        return String::new();
+    }
+    // The read-only ones are the settings; the others are mostly the program's own state.
+    globals.sort_by_key(|global| !global.map.starts_with(".rodata"));
+    let line = |global: &&Global| {
+        let (name, kind) = (key(&global.name), object.describe(global.shape));
+        match initial_value(object, global) {
+            Some(value) => format!("# {name} = {value}  # {kind}\n"),
+            None => format!("# {name} ({kind}) is too large to show\n"),
+        }
+    };
+    format!(
+        "\n[globals]\n{}",
+        globals.iter().map(line).collect::<String>()
+    )
+}
+
+fn initial_value(object: &Object, global: &Global) -> Option<String> {
+    if global.shape.size > MOST_BYTES {
+        return None;
+    }
+    let mut json = String::new();
+    object.decode(global.shape, &object.initial_value(global), &mut json);
+    Some(toml(&json.parse().ok()?)).filter(|text| text.len() <= MOST_TEXT)
+}
+
+fn programs(bytecode: &Bytecode) -> String {
+    let programs = &bytecode.object.programs;
+    let mut text = String::new();
+    let mut has_declared = false;
+    for (index, program) in programs.iter().enumerate() {
+        let header = format!(
+            "[programs.{}]  # {}",
+            key(&program.name),
+            one_line(&program.section)
+        );
+        let is_last_chance = !has_declared && index + 1 == programs.len();
+        let table = match example_link(program) {
+            None => format!("{header}\n# This type of program can be loaded, but not attached."),
+            Some(_) if is_valid(bytecode, program, "[{}]") => format!("{header}\nlinks = [{{}}]"),
+            Some(link) if is_valid(bytecode, program, "[]") => {
+                format!("{header}\n# links = [{{ {link} }}]")
+            }
+            // It cannot be loaded without a link, but a drop-in has to declare some program.
+            Some(link) if is_last_chance => format!("{header}\nlinks = [{{ {link} }}]"),
+            Some(link) => format!("# {header}\n# links = [{{ {link} }}]"),
+        };
+        has_declared |= table.starts_with('[');
+        text += &format!("\n{table}\n");
+    }
+    text
+}
+
+/// Asks the validator, so that its rules about sections are not repeated here.
+fn is_valid(bytecode: &Bytecode, program: &Program, links: &str) -> bool {
+    let text = format!(
+        "bytecode = \"-\"\nprograms.{}.links = {links}",
+        key(&program.name)
+    );
+    let fragments = vec![Fragment::parse(Path::new("trial.toml"), &text)];
+    let definition = "trial"
+        .parse()
+        .ok()
+        .and_then(|name| Definition::merge(&name, fragments).ok());
+    definition.is_some_and(|definition| Application::bind(&definition, bytecode).is_ok())
+}
+
+fn example_link(program: &Program) -> Option<&'static str> {
+    Some(match (&program.kind, program.target.as_deref()) {
+        (Kind::Xdp, _) | (Kind::Tc, Some("ingress" | "egress")) => r#"interface = "eth0""#,
+        (Kind::Tc, _) => r#"interface = "eth0", direction = "ingress""#,
+        (Kind::Tracepoint, _) => r#"name = "CATEGORY/NAME""#,
+        (Kind::Kprobe | Kind::Kretprobe | Kind::Fentry | Kind::Fexit, _) => {
+            r#"function = "FUNCTION""#
+        }
+        (Kind::Uprobe | Kind::Uretprobe, _) => r#"target = "libc", function = "FUNCTION""#,
+        (Kind::Other(_), _) => return None,
+    })
+}
+
+fn maps(object: &Object) -> String {
+    let sized = object
+        .maps
+        .iter()
+        .filter(|map| map.role == Role::Declared && map.max_entries > 0);
+    sized
+        .map(|map| {
+            format!(
+                "\n# [maps.{}]  # {}\n# max_entries = {}\n",
+                key(&map.name),
+                map_type_name(map.map_type),
+                map.max_entries
+            )
+        })
+        .collect()
+}
+
+/// A value as inline TOML. The zeros that end an array go without saying.
+fn toml(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            let length = items
+                .iter()
+                .rposition(|item| !is_zero(item))
+                .map_or(1, |last| last + 1);
+            let items: Vec<_> = items.iter().take(length).map(toml).collect();
+            format!("[{}]", items.join(", "))
+        }
+        Value::Object(table) => {
+            let pairs: Vec<_> = table
+                .iter()
+                .map(|(name, value)| format!("{} = {}", key(name), toml(value)))
+                .collect();
+            format!("{{ {} }}", pairs.join(", "))
+        }
+        // TOML's integers end at 63 bits.
+        Value::Number(number)
+            if !number.is_i64()
+                && let Some(large) = number.as_u64() =>
+        {
+            format!("\"{large:#x}\"")
+        }
+        other => other.to_string(),
+    }
+}
+
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(is_zero),
+        Value::Object(table) => table.values().all(is_zero),
+        Value::String(text) => text.is_empty(),
+        other => *other == 0 || *other == false,
+    }
+}
+
+fn key(name: &str) -> String {
+    let is_bare = !name.is_empty()
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if is_bare { name.into() } else { quote(name) }
+}
+
+/// A JSON string is also a TOML string.
+fn quote(text: &str) -> String {
+    one_line(Value::from(text))
+}

@@ -1,0 +1,160 @@
+//! The commands that are one call to the daemon.
+
+use std::{io, os::fd::AsFd, path::Path, thread};
+
+use anyhow::{Context, Result, anyhow};
+use bpfapp_api::{
+    Fragment, Listing, Name, Paths,
+    bus::{ApplyOptions, Json},
+    file::unguarded,
+    status::Status,
+};
+
+use crate::{
+    Outcome,
+    client::{Error, connect},
+    output::{complain, print, to_stderr},
+    render,
+};
+
+pub async fn status(paths: &Paths, app: Option<Name>, json: bool) -> Result<Outcome> {
+    let names = app.as_deref();
+    let manager = connect(paths).await?;
+    let Json(statuses) = manager
+        .describe(names.as_slice())
+        .await
+        .map_err(Error::from)?;
+    print(&match (names, statuses.as_slice(), json) {
+        (Some(_), [one], true) => serde_json::to_string_pretty(one)? + "\n",
+        (Some(_), [one], false) => render::detail(one),
+        (_, all, true) => serde_json::to_string_pretty(all)? + "\n",
+        (_, all, false) => render::table(all) + &render::messages(all),
+    })?;
+    Ok(outcome(&statuses))
+}
+
+pub async fn reload(paths: &Paths, force: bool) -> Result<Outcome> {
+    let Json(statuses) = connect(paths)
+        .await?
+        .reload(force)
+        .await
+        .map_err(Error::from)?;
+    print(&render::table(&statuses))?;
+    to_stderr(&render::messages(&statuses));
+    Ok(outcome(&statuses))
+}
+
+pub async fn apply(paths: &Paths, file: &Path, runtime: bool, force: bool) -> Result<Outcome> {
+    let name = Name::of_file(file)?;
+    let text = Fragment::read_text(file, unguarded)?;
+    // D-Bus cannot carry a NUL, and the parser says which line has it.
+    if text.contains('\0') {
+        Fragment::parse(file, &text)?;
+    }
+    let file = std::path::absolute(file)?;
+    let source = file
+        .to_str()
+        .with_context(|| format!("{}: the path is not UTF-8\n  move the file", file.display()))?;
+    let options = ApplyOptions {
+        source: Some(source.into()),
+        runtime: Some(runtime),
+        force: Some(force),
+    };
+    let Json(status) = connect(paths)
+        .await?
+        .apply(&name, &text, options)
+        .await
+        .map_err(Error::from)?;
+    warn_of_overrides_left(&file, &status);
+    report(&status)
+}
+
+/// `check` merges the overrides beside a file, so their absence here could surprise.
+fn warn_of_overrides_left(file: &Path, status: &Status) {
+    let overrides = Listing::of_file(file).map(|(_, listing)| listing.overrides);
+    for path in overrides.unwrap_or_default() {
+        if !status.files.iter().any(|used| path == Path::new(used)) {
+            complain(format_args!(
+                "{} was not applied\n  overrides count only in a drop-in directory",
+                path.display()
+            ));
+        }
+    }
+}
+
+pub async fn remove(paths: &Paths, app: &Name) -> Result<Outcome> {
+    let Json(uncovered) = connect(paths)
+        .await?
+        .remove(app)
+        .await
+        .map_err(Error::from)?;
+    let Some(status) = uncovered else {
+        print(&format!("{app}: removed\n"))?;
+        return Ok(Outcome::Success);
+    };
+    let file = status.files.first().map_or("another file", String::as_str);
+    print(&format!("{app}: removed, but {file} still declares it\n"))?;
+    report(&status)
+}
+
+pub async fn enable(paths: &Paths, app: &Name) -> Result<Outcome> {
+    report(
+        &connect(paths)
+            .await?
+            .enable(app)
+            .await
+            .map_err(Error::from)?
+            .0,
+    )
+}
+
+pub async fn disable(paths: &Paths, app: &Name) -> Result<Outcome> {
+    report(
+        &connect(paths)
+            .await?
+            .disable(app)
+            .await
+            .map_err(Error::from)?
+            .0,
+    )
+}
+
+/// The daemon gets a pipe and not our standard output, so that it never holds a terminal, and so
+/// that a reader who leaves can be told from a failure. It escapes the text itself.
+pub async fn dump(paths: &Paths, app: &Name, map: &str, json: bool) -> Result<Outcome> {
+    let manager = connect(paths).await?;
+    let (mut reader, writer) = io::pipe().context("cannot make a pipe")?;
+    let copier = thread::spawn(move || {
+        io::copy(&mut reader, &mut io::stdout().lock())?;
+        io::Write::flush(&mut io::stdout())
+    });
+    let dumped = manager
+        .dump_map(app, map, json, writer.as_fd().into())
+        .await;
+    drop((writer, manager));
+    match copier
+        .join()
+        .map_err(|_| anyhow!("cannot copy the output"))?
+    {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        copied => {
+            copied.context("cannot write the output")?;
+            dumped.map_err(Error::from)?;
+        }
+    }
+    Ok(Outcome::Success)
+}
+
+fn report(status: &Status) -> Result<Outcome> {
+    let summary = render::summary(status);
+    if status.state.is_faulty() {
+        complain(summary);
+        return Ok(Outcome::Failure);
+    }
+    print(&(summary + "\n"))?;
+    Ok(Outcome::Success)
+}
+
+fn outcome(statuses: &[Status]) -> Outcome {
+    Outcome::failure_if(statuses.iter().any(|status| status.state.is_faulty()))
+}
