@@ -1,0 +1,32 @@
+//! What the daemon and its clients share. Nothing here touches the kernel's BPF interface.
+//!
+//! Files become an application in three steps, each with a type of its own:
+//! [`Listing`] (which files) -> [`Definition`] (merged) -> [`Application`] (checked against its object).
+
+mod application;
+pub mod bus;
+mod bytecode;
+mod definition;
+mod digest;
+mod fault;
+pub mod file;
+mod interfaces;
+mod link;
+mod name;
+mod paths;
+mod search;
+mod settings;
+pub mod status;
+mod tree;
+
+pub use application::{Application, Global, MapOptions, OnChange, Program};
+pub use bytecode::Bytecode;
+pub use definition::{Definition, Fragment};
+pub use digest::Digest;
+pub use fault::{Fault, Origin};
+pub use interfaces::Interfaces;
+pub use link::{Link, NetworkHook, NetworkLink, Target, Uprobe, XdpMode};
+pub use name::Name;
+pub use paths::Paths;
+pub use search::{Listing, application_of, list_names};
+pub use settings::Settings;

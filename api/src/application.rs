@@ -1,0 +1,230 @@
+//! An application that has been checked against its object.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use bpfapp_object::{Kind, Role};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Bytecode, Definition, Digest, Fault, Link, Listing, Name, Origin,
+    fault::choices,
+    file::unguarded,
+    tree::{Field, Node},
+};
+
+const PROGRAM_ARRAY: u32 = 3;
+
+/// All that is needed to run an application. The store keeps this as JSON, so a new field needs a
+/// default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Application {
+    pub name: Name,
+    pub description: String,
+    /// The files that it was merged from, in order.
+    pub files: Vec<PathBuf>,
+    pub bytecode: Digest,
+    pub bytecode_origin: Origin,
+    pub programs: BTreeMap<String, Program>,
+    pub globals: BTreeMap<String, Global>,
+    /// Every map of the object, data sections included.
+    pub maps: BTreeMap<String, MapOptions>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub origin: Origin,
+    pub kind: Kind,
+    /// What the program's section says after its first slash.
+    pub section_target: Option<String>,
+    /// Whether it can take packets that span several buffers.
+    pub frags: bool,
+    pub links: Vec<Link>,
+}
+
+/// A declared value, as the bytes that the program reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Global {
+    pub map: String,
+    pub offset: u32,
+    #[serde(with = "hex")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MapOptions {
+    pub max_entries: Option<u32>,
+    pub on_change: Option<OnChange>,
+}
+
+/// What an upgrade may do with a map whose definition has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnChange {
+    Recreate,
+    Copy,
+}
+
+impl Application {
+    /// Validates one file, with the overrides beside it.
+    pub fn check(file: &std::path::Path) -> Result<Self, Fault> {
+        let (name, listing) = Listing::of_file(file)?;
+        let definition = Definition::read(&name, &listing, unguarded)?;
+        Self::bind(
+            &definition,
+            &Bytecode::read(definition.bytecode()?, unguarded)?,
+        )
+    }
+
+    pub fn bind(definition: &Definition, bytecode: &Bytecode) -> Result<Self, Fault> {
+        let fields = definition.fields()?;
+        let entries = |key| Ok::<_, Fault>(fields.read(key, Field::table)?.into_iter().flatten());
+        let (bytecode_origin, _) = definition.bytecode()?;
+
+        let mut programs = BTreeMap::new();
+        for (name, node) in entries("programs")? {
+            programs.insert(name.clone(), program(name, node, bytecode)?);
+        }
+        if programs.is_empty() {
+            return Err(definition.origin().fault(format!(
+                "no program is declared\n  add [programs.NAME] for one of: {}",
+                programs_of(bytecode)
+            )));
+        }
+        // The object's own tail calls lead to these, declared or not.
+        let arrays = bytecode
+            .object
+            .maps
+            .iter()
+            .filter(|map| map.map_type == PROGRAM_ARRAY);
+        for (_, name) in arrays.flat_map(|map| &map.slots) {
+            if let Some(found) = bytecode.object.program(name) {
+                let unlinked = || Program::new(&bytecode_origin, found, Vec::new());
+                programs.entry(name.clone()).or_insert_with(unlinked);
+            }
+        }
+
+        let mut globals = BTreeMap::new();
+        for (name, node) in entries("globals")? {
+            globals.insert(name.clone(), global(name, node, bytecode)?);
+        }
+
+        let mut maps: BTreeMap<_, _> = bytecode
+            .object
+            .maps
+            .iter()
+            .map(|map| (map.name.clone(), Default::default()))
+            .collect();
+        for (name, node) in entries("maps")? {
+            maps.insert(name.clone(), map_options(name, node, bytecode)?);
+        }
+
+        Ok(Self {
+            name: definition.name.clone(),
+            description: fields
+                .read("description", Field::text)?
+                .unwrap_or_default()
+                .into(),
+            files: definition.files.clone(),
+            bytecode: bytecode.digest,
+            bytecode_origin,
+            programs,
+            globals,
+            maps,
+        })
+    }
+
+    /// Every link, with its program's name and the program.
+    pub fn links(&self) -> impl Iterator<Item = (&str, &Program, &Link)> {
+        self.programs.iter().flat_map(|(name, program)| {
+            program
+                .links
+                .iter()
+                .map(move |link| (name.as_str(), program, link))
+        })
+    }
+}
+
+impl Program {
+    fn new(origin: &Origin, found: &bpfapp_object::Program, links: Vec<Link>) -> Self {
+        Self {
+            origin: origin.clone(),
+            kind: found.kind.clone(),
+            section_target: found.target.clone(),
+            frags: found.frags,
+            links,
+        }
+    }
+}
+
+fn programs_of(bytecode: &Bytecode) -> String {
+    let programs = bytecode.object.programs.iter();
+    choices(programs.map(|program| format!("{} ({})", program.name, program.kind)))
+}
+
+fn not_in_object(what: &str, name: &str, node: &Node, bytecode: &Bytecode, has: &str) -> Fault {
+    node.origin.fault(format!(
+        "no {what} {name:?} in {}\n  it has: {has}",
+        bytecode.file_name()
+    ))
+}
+
+fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Fault> {
+    let found = (bytecode.object.program(name))
+        .ok_or_else(|| not_in_object("program", name, node, bytecode, &programs_of(bytecode)))?;
+    let fields = node.fields(format_args!("program {name}"), &["links"])?;
+    let links = fields.read("links", |links| {
+        links.each(|link| Link::read(link.node, found))
+    })?;
+    let links = links.unwrap_or_default();
+    if matches!(found.kind, Kind::Fentry | Kind::Fexit)
+        && found.target.is_none()
+        && links.is_empty()
+    {
+        return Err(node.origin.fault(format!(
+            "the kernel loads an {} program for one function, and {name} names none\n  \
+             add: links = [{{ function = \"NAME\" }}]",
+            found.kind
+        )));
+    }
+    Ok(Program::new(&node.origin, found, links))
+}
+
+fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault> {
+    let object = &bytecode.object;
+    let found = object
+        .global(name)
+        .filter(|global| global.settable)
+        .ok_or_else(|| {
+            let settable = object.globals.iter().filter(|global| global.settable);
+            let has = settable
+                .map(|global| format!("{} ({})", global.name, object.describe(global.shape)));
+            not_in_object("global", name, node, bytecode, &choices(has))
+        })?;
+    let bytes = (object.encode(found.shape, &node.to_json()))
+        .map_err(|error| node.origin.fault(format!("global {name}: {error}")))?;
+    Ok(Global {
+        map: found.map.clone(),
+        offset: found.offset,
+        bytes,
+    })
+}
+
+fn map_options(name: &str, node: &Node, bytecode: &Bytecode) -> Result<MapOptions, Fault> {
+    let declared = || {
+        bytecode
+            .object
+            .maps
+            .iter()
+            .filter(|map| matches!(map.role, Role::Declared))
+    };
+    if !declared().any(|map| map.name == name) {
+        let has = choices(declared().map(|map| &map.name));
+        return Err(not_in_object("map", name, node, bytecode, &has));
+    }
+    let fields = node.fields(format_args!("map {name}"), &["max_entries", "on_change"])?;
+    let on_change = [("recreate", OnChange::Recreate), ("copy", OnChange::Copy)];
+    Ok(MapOptions {
+        max_entries: fields.read("max_entries", |field| field.integer(1, u32::MAX))?,
+        on_change: fields.read("on_change", |field| field.choice(&on_change))?,
+    })
+}

@@ -1,0 +1,264 @@
+//! An application's files, merged.
+
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    Fault, Listing, Name, Origin,
+    file::{self, Guard, MAX_DROP_IN_BYTES},
+    search::is_mask,
+    tree::{Field, Fields, Node, Table, Value, quote, quote_key},
+};
+
+const KEYS: [&str; 6] = [
+    "description",
+    "enable",
+    "bytecode",
+    "globals",
+    "programs",
+    "maps",
+];
+
+/// One file, parsed.
+#[derive(Clone, Debug)]
+pub struct Fragment {
+    root: Node,
+}
+
+impl Fragment {
+    pub fn read(path: &Path, guard: Guard) -> Result<Self, Fault> {
+        Self::parse(path, &Self::read_text(path, guard)?)
+    }
+
+    pub fn read_text(path: &Path, guard: Guard) -> Result<String, Fault> {
+        let bytes = file::read(path, MAX_DROP_IN_BYTES, guard).map_err(|error| {
+            Fault::in_file(path, format!("cannot read it: {error}"))
+                .passing_if(file::can_pass(&error))
+        })?;
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|byte| *byte == b'\n').count();
+            Origin {
+                file: path.into(),
+                line,
+            }
+            .fault("this is not UTF-8 text\n  save it as UTF-8")
+        })
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Fault> {
+        file::check_size(text.len() as u64, MAX_DROP_IN_BYTES)
+            .map_err(|error| Fault::in_file(path, error))?;
+        if text.trim_start_matches('\u{feff}').trim().is_empty() {
+            let message = "the file is empty\n  delete it, or mask it with a link to /dev/null";
+            return Err(Fault::in_file(path, message));
+        }
+        let root = Node::parse(path, text)?;
+        root.fields("a drop-in", &KEYS)?
+            .read("enable", Field::boolean)?;
+        Ok(Self { root })
+    }
+
+    fn enable(&self) -> Option<bool> {
+        self.root.get("enable")?.field("enable").boolean().ok()
+    }
+
+    /// The object's path and where it is set.
+    pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
+        let node = bytecode_node(&self.root)?;
+        Ok((
+            node.origin.clone(),
+            node.origin.resolve(node.field("bytecode").text()?),
+        ))
+    }
+
+    /// The `text` that this was parsed from, fit to be kept in another directory: it names its
+    /// object as `bytecode`, and its other paths are absolute. Every line keeps its number.
+    pub fn relocate(&self, text: &str, bytecode: &str) -> Result<String, Fault> {
+        let mut edits = vec![(bytecode_node(&self.root)?.span.clone(), bytecode.to_owned())];
+        let programs = self
+            .root
+            .get("programs")
+            .and_then(|node| node.field("").table().ok());
+        for links in programs
+            .into_iter()
+            .flat_map(Table::values)
+            .filter_map(|p| p.get("links"))
+        {
+            for link in links.field("links").each(|link| Ok(link.node))? {
+                for node in ["netns", "target"]
+                    .into_iter()
+                    .filter_map(|key| link.get(key))
+                {
+                    // With no slash it names a namespace or a library.
+                    if let Value::Text(path) = &node.value
+                        && path.contains('/')
+                    {
+                        let path = node.origin.resolve(path);
+                        edits.push((node.span.clone(), path.to_string_lossy().into_owned()));
+                    }
+                }
+            }
+        }
+        edits.sort_by_key(|(span, _)| span.start);
+        let (mut relocated, mut copied) = (String::new(), 0);
+        for (span, path) in edits {
+            relocated += &text[copied..span.start];
+            relocated += &quote(&path);
+            copied = span.end;
+        }
+        Ok(relocated + &text[copied..])
+    }
+}
+
+fn bytecode_node(root: &Node) -> Result<&Node, Fault> {
+    let missing =
+        |origin: &Origin| origin.fault("no bytecode is named\n  add: bytecode = \"NAME.bpf.o\"");
+    let node = root.get("bytecode").ok_or_else(|| missing(&root.origin))?;
+    if !matches!(node.value, Value::Table(_)) {
+        return Ok(node);
+    }
+    let path = node.fields("bytecode", &["path"])?.get("path");
+    Ok(path.ok_or_else(|| missing(&node.origin))?.node)
+}
+
+/// The merged files of one application, not yet checked against its object.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: Name,
+    /// The files merged, in order.
+    pub files: Vec<PathBuf>,
+    merged: Fragment,
+}
+
+impl Definition {
+    pub fn read(name: &Name, listing: &Listing, guard: Guard) -> Result<Self, Fault> {
+        Self::merge(
+            name,
+            Self::fragments(listing, |path| Fragment::read(path, guard)),
+        )
+    }
+
+    /// Each file of `listing` that is not masked, as `read` gives it.
+    pub fn fragments(
+        listing: &Listing,
+        read: impl Fn(&Path) -> Result<Fragment, Fault>,
+    ) -> Vec<Result<Fragment, Fault>> {
+        let overrides = listing.overrides.iter().filter(|path| !is_mask(path));
+        listing
+            .main
+            .iter()
+            .chain(overrides)
+            .map(|path| read(path))
+            .collect()
+    }
+
+    /// Where `enable = false` stands, if it has the last word. The files before it may be broken,
+    /// so that a broken application can still be switched off.
+    pub fn disabled_by(fragments: &[Result<Fragment, Fault>]) -> Option<&Origin> {
+        let sound = fragments
+            .iter()
+            .rev()
+            .map_while(|fragment| fragment.as_ref().ok());
+        let (enable, fragment) = { sound }.find_map(|f| Some((f.enable()?, f)))?;
+        fragment
+            .root
+            .get("enable")
+            .filter(|_| !enable)
+            .map(|node| &node.origin)
+    }
+
+    pub fn merge(name: &Name, fragments: Vec<Result<Fragment, Fault>>) -> Result<Self, Fault> {
+        let mut fragments = fragments.into_iter();
+        let mut merged = fragments
+            .next()
+            .ok_or_else(|| Fault::new(format!("no drop-in directory has {name}.toml")))??;
+        let mut files = vec![merged.root.origin.file.to_path_buf()];
+        for fragment in fragments {
+            let root = fragment?.root;
+            files.push(root.origin.file.to_path_buf());
+            overlay(&mut merged.root, root);
+        }
+        Ok(Self {
+            name: name.clone(),
+            files,
+            merged,
+        })
+    }
+
+    /// The object's path and where it is set.
+    pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
+        self.merged.bytecode()
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.merged.root.origin
+    }
+
+    pub(crate) fn fields(&self) -> Result<Fields<'_>, Fault> {
+        self.merged.root.fields("a drop-in", &KEYS)
+    }
+
+    /// The merged file as TOML, with the source of each value in a comment.
+    pub fn to_annotated_toml(&self) -> String {
+        let mut text = String::new();
+        if let Value::Table(table) = &self.merged.root.value {
+            annotate(&mut text, "", table);
+        }
+        text
+    }
+}
+
+/// Tables merge and all else replaces. `bytecode` has one key, so merging it replaces it too.
+fn overlay(base: &mut Node, over: Node) {
+    let is_raw = |node: &Node| {
+        matches!(&node.value, Value::Table(table)
+            if table.len() == 1 && (table.contains_key("hex") || matches!(
+                table.get("bytes"), Some(Node { value: Value::List(_), .. }))))
+    };
+    let whole = is_raw(base) || is_raw(&over);
+    match (&mut base.value, over.value) {
+        (Value::Table(base), Value::Table(over)) if !whole => {
+            for (key, node) in over {
+                match base.get_mut(&key) {
+                    Some(existing) => overlay(existing, node),
+                    None => drop(base.insert(key, node)),
+                }
+            }
+        }
+        (_, value) => *base = Node { value, ..over },
+    }
+}
+
+fn annotate(text: &mut String, header: &str, table: &Table) {
+    let source = |node: &Node| node.origin.to_string().escape_debug().to_string();
+    for (key, node) in table
+        .iter()
+        .filter(|(_, node)| !matches!(node.value, Value::Table(_)))
+    {
+        let _ = writeln!(
+            text,
+            "{} = {}  # {}",
+            quote_key(key),
+            node.to_toml(),
+            source(node)
+        );
+    }
+    for (key, node) in table {
+        let Value::Table(inner) = &node.value else {
+            continue;
+        };
+        let header = format!("{header}{}", quote_key(key));
+        if inner.is_empty() {
+            let _ = writeln!(text, "\n[{header}]  # {}", source(node));
+        } else if inner
+            .values()
+            .any(|node| !matches!(node.value, Value::Table(_)))
+        {
+            let _ = writeln!(text, "\n[{header}]");
+        }
+        annotate(text, &format!("{header}."), inner);
+    }
+}

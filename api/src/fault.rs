@@ -1,0 +1,88 @@
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+/// Where a value was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub file: Arc<Path>,
+    /// Counts from 1; 0 stands for the whole file.
+    pub line: usize,
+}
+
+impl Origin {
+    /// A relative path starts at the file that set it.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        self.file
+            .with_file_name("")
+            .join(path)
+            .components()
+            .collect()
+    }
+
+    pub fn fault(&self, message: impl fmt::Display) -> Fault {
+        Fault::new(format!("{self}: {message}"))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => write!(f, "{}", self.file.display()),
+            line => write!(f, "{}:{line}", self.file.display()),
+        }
+    }
+}
+
+/// Why an application is not as declared: the place, the cause and, on a further line, the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub message: String,
+    /// The cause may go away with no edit, so it is worth trying again.
+    pub can_pass: bool,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            can_pass: false,
+        }
+    }
+
+    pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
+        Self::new(format!("{}: {message}", path.display()))
+    }
+
+    #[must_use]
+    pub fn passing(self) -> Self {
+        self.passing_if(true)
+    }
+
+    #[must_use]
+    pub fn passing_if(self, can_pass: bool) -> Self {
+        Self { can_pass, ..self }
+    }
+}
+
+/// Lists the valid choices for a remedy.
+pub(crate) fn choices<T: fmt::Display>(all: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 40;
+    let mut all = all.into_iter();
+    let mut shown: Vec<_> = all
+        .by_ref()
+        .take(MOST)
+        .map(|item| item.to_string())
+        .collect();
+    match all.count() {
+        0 if shown.is_empty() => return "none".into(),
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join(", ")
+}

@@ -1,0 +1,63 @@
+//! `daemon.toml`.
+
+use std::{path::Path, time::Duration};
+
+use crate::{
+    Fault, Fragment,
+    file::Guard,
+    tree::{Field, Node, Value},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Apply drop-ins when they are saved, and not only on `reload`.
+    pub watch: bool,
+    /// How often the kernel is checked for changes that send no event.
+    pub audit_interval: Duration,
+    /// How long one load may take.
+    pub load_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            watch: true,
+            audit_interval: Duration::from_secs(10),
+            load_timeout: Duration::from_secs(120),
+        }
+    }
+}
+
+impl Settings {
+    pub fn read(path: &Path, guard: Guard) -> Result<Self, Fault> {
+        let default = Self::default();
+        if !path.exists() && !path.is_symlink() {
+            return Ok(default);
+        }
+        let root = Node::parse(path, &Fragment::read_text(path, guard)?)?;
+        let fields = root.fields("the settings", &["watch", "audit_interval", "load_timeout"])?;
+        Ok(Self {
+            watch: fields
+                .read("watch", Field::boolean)?
+                .unwrap_or(default.watch),
+            audit_interval: fields
+                .read("audit_interval", seconds)?
+                .unwrap_or(default.audit_interval),
+            load_timeout: fields
+                .read("load_timeout", seconds)?
+                .unwrap_or(default.load_timeout),
+        })
+    }
+}
+
+fn seconds(field: Field<'_, '_>) -> Result<Duration, Fault> {
+    let seconds = match field.node.value {
+        Value::Integer(seconds) => seconds as f64,
+        Value::Float(seconds) => seconds,
+        _ => f64::NAN,
+    };
+    if !(0.01..=86400.0).contains(&seconds) {
+        return Err(field.expected("a number of seconds from 0.01 to 86400"));
+    }
+    Ok(Duration::from_secs_f64(seconds))
+}
