@@ -1,3 +1,6 @@
+use std::fmt::Display;
+use std::io;
+
 use serde::{Deserialize, Serialize};
 
 /// Why a load failed, and which part of the request is to blame.
@@ -28,4 +31,42 @@ pub enum Cause {
     Passing,
     /// This kernel has no such function to trace.
     NoTarget,
+}
+
+impl Cause {
+    pub(crate) fn of(error: &io::Error) -> Self {
+        use libc::{EAGAIN, EBUSY, EINTR, EMFILE, ENFILE, ENOMEM, ENOSPC};
+        match error.raw_os_error() {
+            Some(EAGAIN | EBUSY | EINTR | EMFILE | ENFILE | ENOMEM | ENOSPC) => Self::Passing,
+            _ => Self::Refused,
+        }
+    }
+}
+
+impl Subject {
+    pub(crate) fn refused(&self, message: impl Display) -> Error {
+        Error {
+            subject: self.clone(),
+            message: message.to_string(),
+            cause: Cause::Refused,
+        }
+    }
+
+    /// A failed system call; `action` completes "cannot ...".
+    pub(crate) fn cannot(&self, action: impl Display, error: io::Error) -> Error {
+        Error {
+            cause: Cause::of(&error),
+            ..self.refused(format_args!("cannot {action}: {error}"))
+        }
+    }
+
+    pub(crate) fn no_target(&self, function: &str) -> Error {
+        Error {
+            cause: Cause::NoTarget,
+            ..self.refused(format_args!(
+                "this kernel has no \"{function}\" to attach to; \
+                 check the name, or mark the link optional"
+            ))
+        }
+    }
 }

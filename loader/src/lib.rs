@@ -1,31 +1,24 @@
 //! Loads eBPF objects, and chains of their programs, into the kernel and pins them.
+//!
+//! [`load`] reads an object with aya-obj or with libbpf. Beside each XDP or TC program it leaves an
+//! image, from which [`load_chain`] links programs without their objects. Nothing is attached
+//! here, and no descriptor outlives a call: all results are pins.
 
+mod aya;
+mod btf;
+mod chain;
+mod elf;
 mod error;
+mod image;
+mod libbpf;
+mod load;
+pub mod note;
+mod pins;
 mod request;
+mod sys;
+mod verifier;
 
+pub use chain::load_chain;
 pub use error::{Cause, Error, Subject};
+pub use load::load;
 pub use request::{ChainLoad, ChainMember, Hook, Load, LoadedChain, MapLoad, Patch, ProgramLoad};
-
-pub fn load(_object: Vec<u8>, _request: &Load) -> Result<(), Error> {
-    unimplemented!()
-}
-
-pub fn load_chain(_request: &ChainLoad) -> Result<LoadedChain, Error> {
-    unimplemented!()
-}
-
-pub mod note {
-    use std::{io, path::Path};
-
-    pub fn write(_pin: &Path, _bytes: &[u8]) -> io::Result<()> {
-        unimplemented!()
-    }
-
-    pub fn read(_pin: &Path) -> io::Result<Vec<u8>> {
-        unimplemented!()
-    }
-
-    pub fn read_by_id(_id: u32) -> io::Result<Vec<u8>> {
-        unimplemented!()
-    }
-}

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Error, Subject};
+
 /// Which parts of one object to load, and where to pin them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Load {
@@ -17,6 +19,32 @@ pub struct Load {
     pub globals: Vec<Patch>,
 }
 
+impl Load {
+    /// Writes the globals of the data section `map` into its `contents`.
+    pub(crate) fn patch(&self, map: &str, contents: &mut [u8]) -> Result<(), Error> {
+        for patch in self.globals.iter().filter(|patch| patch.map == map) {
+            let (start, size) = (patch.offset as usize, contents.len());
+            let end = start + patch.bytes.len();
+            let place = contents.get_mut(start..end).ok_or_else(|| {
+                Subject::Map(map.into()).refused(format_args!(
+                    "a global ends at byte {end}, but the section has {size}"
+                ))
+            })?;
+            place.copy_from_slice(&patch.bytes);
+        }
+        Ok(())
+    }
+
+    /// Fails if the request names a map for which `exists` is false.
+    pub(crate) fn check_maps(&self, exists: impl Fn(&str) -> bool) -> Result<(), Error> {
+        let patched = self.globals.iter().map(|patch| &patch.map);
+        match self.maps.keys().chain(patched).find(|name| !exists(name)) {
+            Some(name) => Err(Subject::Map(name.clone()).refused("the object has no such map")),
+            None => Ok(()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProgramLoad {
     pub name: String,
@@ -25,6 +53,12 @@ pub struct ProgramLoad {
     pub pin: PathBuf,
     /// For XDP and TC: where to pin the note that lets the program join a chain.
     pub image: Option<PathBuf>,
+}
+
+impl ProgramLoad {
+    pub(crate) fn subject(&self) -> Subject {
+        Subject::Program(self.name.clone())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

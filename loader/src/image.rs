@@ -1,0 +1,244 @@
+//! A loaded XDP or TC program in the form that chains are linked from.
+//!
+//! Images outlive the release that wrote them. The bytes are [`MAGIC`], [`VERSION`], and then five
+//! parts, each after its length: the header as JSON, instructions, function info, line info and
+//! BTF. Numbers are 32 bits in the machine's order. Readers skip header fields and parts that they
+//! do not know, so only a change of meaning needs a new version.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use bpfapp_fuse::Instruction;
+use bpfapp_fuse::instruction::pseudo;
+use serde::{Deserialize, Serialize};
+
+use crate::btf::Btf;
+use crate::sys::{self, ProgramDefinition};
+use crate::{Error, ProgramLoad};
+
+const MAGIC: &[u8; 8] = b"bpfimage";
+const VERSION: u32 = 1;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub name: String,
+    pub program_type: u32,
+    pub attach_type: u32,
+    pub frags: bool,
+    pub license: String,
+    /// The instructions that the verifier processed.
+    pub verifier_cost: u32,
+    pub program_id: u32,
+    /// Zero if the program has no BTF.
+    pub btf_id: u32,
+    /// The id of a module's BTF, by the offset field of the kfunc calls that go to it.
+    pub modules: BTreeMap<i16, u32>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Image {
+    pub header: Header,
+    /// Holds kernel ids where a load takes descriptors of maps and of module BTF.
+    pub code: Vec<Instruction>,
+    pub functions: Vec<[u32; 2]>,
+    pub lines: Vec<[u32; 4]>,
+    /// As the kernel accepted it.
+    pub btf: Vec<u8>,
+}
+
+impl Image {
+    /// Records `program`. The descriptors in its definition must still be open.
+    pub fn if_wanted(
+        wanted: &ProgramLoad,
+        definition: &ProgramDefinition,
+        program: BorrowedFd,
+    ) -> Result<Option<Self>, Error> {
+        let image = (wanted.image.as_ref()).map(|_| Self::capture(definition, program));
+        (image.transpose()).map_err(|error| wanted.subject().cannot("record its image", error))
+    }
+
+    fn capture(definition: &ProgramDefinition, program: BorrowedFd) -> io::Result<Self> {
+        let info = sys::program_info(program)?;
+        let mut image = Self {
+            header: Header {
+                name: definition.name.into(),
+                program_type: definition.program_type,
+                attach_type: definition.attach_type,
+                frags: definition.flags & libbpf_sys::BPF_F_XDP_HAS_FRAGS != 0,
+                license: definition.license.into(),
+                verifier_cost: info.verified_insns,
+                program_id: info.id,
+                btf_id: info.btf_id,
+                modules: BTreeMap::new(),
+            },
+            code: definition.code.to_vec(),
+            ..Self::default()
+        };
+        let mut map_ids = HashMap::new();
+        translate(&mut image.code, |reference, fd| match reference {
+            Reference::Map => match map_ids.get(&fd) {
+                Some(&id) => Ok(id),
+                None => Ok(*map_ids.entry(fd).or_insert(sys::map_info(fd)?.id as i32)),
+            },
+            Reference::Module => sys::btf_info(fd).map(|info| info.id as i32),
+        })?;
+        if info.btf_id != 0 {
+            image.btf = sys::btf_bytes(sys::btf_by_id(info.btf_id)?.as_fd())?;
+            image.functions = definition.functions.to_vec();
+            image.lines = definition.lines.to_vec();
+        }
+        image.header.modules = image.find_modules()?;
+        Ok(image)
+    }
+
+    /// libbpf does not say which module an offset stands for. It is the one in which every type id
+    /// called with that offset is a function that the program declares.
+    fn find_modules(&self) -> io::Result<BTreeMap<i16, u32>> {
+        let mut called = BTreeMap::<i16, Vec<u32>>::new();
+        for call in self.code.iter().filter(|i| is_module_call(i)) {
+            let functions = called.entry(call.offset).or_default();
+            functions.push(call.immediate as u32);
+        }
+        if called.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let (own, kernel) = (Btf::parse(&self.btf)?, Btf::kernel()?);
+        let declared = |name: &str| own.find(name, libbpf_sys::BTF_KIND_FUNC).is_some();
+        let module_of = |(offset, ids): (i16, Vec<u32>)| {
+            let (module, ()) = kernel.find_in_modules(|module| {
+                let mut names = ids.iter().map(|&id| module.function_name(id));
+                names.all(|name| name.is_some_and(declared)).then_some(())
+            })?;
+            Some((offset, module))
+        };
+        // One that stays unknown keeps the program from being linked, not from running.
+        Ok(called.into_iter().filter_map(module_of).collect())
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let words = |words: &[u32]| words.iter().flat_map(|w| w.to_ne_bytes()).collect();
+        let parts: [&Vec<u8>; 5] = [
+            &serde_json::to_vec(&self.header).expect("a header has only strings and numbers"),
+            &self.code.iter().flat_map(|i| i.to_bytes()).collect(),
+            &words(self.functions.as_flattened()),
+            &words(self.lines.as_flattened()),
+            &self.btf,
+        ];
+        let mut bytes = [MAGIC.as_slice(), &VERSION.to_ne_bytes()].concat();
+        for part in parts {
+            bytes.extend((part.len() as u32).to_ne_bytes());
+            bytes.extend_from_slice(part);
+        }
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        let damaged = || "its image is damaged".to_owned();
+        let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(damaged)?;
+        match take_word(&mut rest).ok_or_else(damaged)? {
+            VERSION => Self::decode_parts(rest).ok_or_else(damaged),
+            other => Err(format!(
+                "its image has version {other}, which is from a later release"
+            )),
+        }
+    }
+
+    fn decode_parts(mut rest: &[u8]) -> Option<Self> {
+        let mut part = || {
+            let length = take_word(&mut rest)?;
+            rest.split_off(..length as usize)
+        };
+        Some(Self {
+            header: serde_json::from_slice(part()?).ok()?,
+            code: (whole_chunks(part()?)?.iter())
+                .map(|&bytes| Instruction::from_bytes(bytes))
+                .collect(),
+            functions: records(part()?)?,
+            lines: records(part()?)?,
+            btf: part()?.to_vec(),
+        })
+    }
+}
+
+pub fn is_module_call(instruction: &Instruction) -> bool {
+    instruction.is_call(pseudo::KFUNC) && instruction.offset != 0
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Reference {
+    Map,
+    /// The BTF of the module that a kernel symbol belongs to.
+    Module,
+}
+
+/// Replaces each number by which `code` names a kernel object: ids by descriptors, or back.
+pub fn translate<E>(
+    code: &mut [Instruction],
+    mut replace: impl FnMut(Reference, i32) -> Result<i32, E>,
+) -> Result<(), E> {
+    for at in 1..code.len() {
+        let (first, high) = (code[at - 1], code[at].immediate);
+        if let Some(map) = first.map() {
+            code[at - 1].immediate = replace(Reference::Map, map)?;
+        } else if first.is_wide_load(pseudo::KERNEL_SYMBOL) && high != 0 {
+            code[at].immediate = replace(Reference::Module, high)?;
+        }
+    }
+    Ok(())
+}
+
+fn take_word(bytes: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_ne_bytes(bytes.split_off(..4)?.try_into().ok()?))
+}
+
+fn whole_chunks<T, const N: usize>(items: &[T]) -> Option<&[[T; N]]> {
+    let (chunks, rest) = items.as_chunks();
+    rest.is_empty().then_some(chunks)
+}
+
+fn records<const N: usize>(bytes: &[u8]) -> Option<Vec<[u32; N]>> {
+    let words = whole_chunks(bytes)?.iter().copied().map(u32::from_ne_bytes);
+    Some(whole_chunks(&words.collect::<Vec<_>>())?.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Written out, so that a change to the format cannot pass unnoticed.
+    fn version_one() -> Vec<u8> {
+        let header = br#"{"name":"f","program_type":6,"attach_type":37,"frags":true,"license":"GPL","verifier_cost":2,"program_id":7,"btf_id":8,"modules":{"1":9}}"#;
+        let words = |words: &[u32]| words.iter().flat_map(|w| w.to_ne_bytes()).collect();
+        let parts: [Vec<u8>; 7] = [
+            b"bpfimage".to_vec(),
+            words(&[1, header.len() as u32]),
+            header.to_vec(),
+            words(&[8]),
+            vec![0x95, 0, 0, 0, 0, 0, 0, 0],
+            words(&[8, 0, 5, 16, 0, 1, 2, 3, 3]),
+            b"btf".to_vec(),
+        ];
+        parts.concat()
+    }
+
+    #[test]
+    fn version_one_is_read_and_written() {
+        let image = Image::decode(&version_one()).unwrap();
+        assert_eq!(image.code, [Instruction::EXIT]);
+        assert_eq!(image.functions, [[0, 5]]);
+        assert_eq!(image.lines, [[0, 1, 2, 3]]);
+        assert_eq!(image.header.modules[&1], 9);
+        assert_eq!(image.encode(), version_one());
+    }
+
+    #[test]
+    fn a_cut_or_later_image_is_refused() {
+        let mut bytes = version_one();
+        for length in 0..bytes.len() {
+            assert!(Image::decode(&bytes[..length]).is_err(), "{length}");
+        }
+        bytes[8..12].copy_from_slice(&2u32.to_ne_bytes());
+        assert!(Image::decode(&bytes).unwrap_err().contains("version 2"));
+    }
+}

@@ -1,0 +1,219 @@
+//! Loads an object with libbpf.
+//!
+//! libbpf prepares the object, and then the programs are loaded one by one. Its own last step would
+//! write to a reused program array, and close the module BTF that an image has to name.
+
+pub mod messages;
+mod raw;
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, OwnedFd};
+
+use libbpf_rs::{MapType, ObjectBuilder, OpenMap, OpenMapMut, OpenObject};
+use libbpf_rs::{ProgramAttachType, ProgramType};
+use libbpf_sys::{BPF_F_MMAPABLE, BPF_F_RDONLY_PROG};
+
+use self::messages::{explain, explain_wrapped};
+use crate::image::Image;
+use crate::load::{Loaded, Maps};
+use crate::sys::{self, ProgramDefinition};
+use crate::{Cause, Error, Load, ProgramLoad, Subject, elf, verifier};
+
+pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded, Error> {
+    let names: Vec<_> = request.programs.iter().map(|p| p.name.as_str()).collect();
+    bpfapp_object::weaken_unused_externs(&mut bytes, &names)
+        .map_err(|error| Subject::Object.refused(error))?;
+    let (mut object, map_names) = prepare(&bytes, request, reused)?;
+
+    let license = elf::license(&bytes).unwrap_or_default();
+    let programs = (request.programs.iter())
+        .map(|wanted| load_program(&mut object, wanted, &license))
+        .collect::<Result<_, _>>()?;
+    let mut loaded = Loaded {
+        new_maps: Maps::new(),
+        programs,
+    };
+    let mut has_program_array = false;
+    for (map, name) in object.maps().zip(map_names) {
+        if map.autocreate() && !reused.contains_key(&name) {
+            has_program_array |= map.map_type() == MapType::ProgArray;
+            let fd = raw::map_descriptor(&map)
+                .map_err(|error| Subject::Map(name.clone()).cannot("keep it open", error))?;
+            loaded.new_maps.insert(name, fd);
+        }
+    }
+    if has_program_array {
+        fill_program_arrays(&bytes, request, &loaded)?;
+    }
+    Ok(loaded)
+}
+
+/// Gives the object with the names of its maps, in order: libbpf renames those that it reuses.
+fn prepare(
+    bytes: &[u8],
+    request: &Load,
+    reused: &Maps,
+) -> Result<(OpenObject, Vec<String>), Error> {
+    // Only by trying does one learn that a data section holds a lock or a timer, and so cannot be
+    // mapped. libbpf cannot go on from that failure.
+    let mut unmappable = BTreeSet::new();
+    loop {
+        messages::collect();
+        let mut object = open(bytes).map_err(explain_wrapped)?;
+        let names: Vec<String> = (object.maps())
+            .map(|map| map.name().to_string_lossy().into_owned())
+            .collect();
+        request.check_maps(|name| names.iter().any(|known| known == name))?;
+        select_programs(&mut object, request)?;
+
+        let mut mappable = Vec::new();
+        for (mut map, name) in object.maps_mut().zip(&names) {
+            configure_map(&mut map, name, request, reused)?;
+            if is_writable_data(&map) && !reused.contains_key(name) {
+                let mut flags = map.map_flags() & !BPF_F_MMAPABLE;
+                if !unmappable.contains(name) {
+                    flags |= BPF_F_MMAPABLE;
+                    mappable.push(name);
+                }
+                map.set_map_flags(flags).map_err(explain_wrapped)?;
+            }
+        }
+        let Err(error) = raw::prepare(&mut object) else {
+            return Ok((object, names));
+        };
+        let error = explain(error, &names);
+        match &error.subject {
+            Subject::Map(name) if error.cause == Cause::Refused && mappable.contains(&name) => {
+                unmappable.insert(name.clone());
+            }
+            _ => return Err(error),
+        }
+    }
+}
+
+fn open(bytes: &[u8]) -> libbpf_rs::Result<OpenObject> {
+    // With no name, libbpf puts no prefix on `.bss`; with no token path, it looks for no token.
+    let mut builder = ObjectBuilder::default();
+    builder.name("")?.bpf_token_path("")?.open_memory(bytes)
+}
+
+fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {
+    for wanted in &request.programs {
+        if !object.progs().any(|p| p.name() == wanted.name.as_str()) {
+            return Err(wanted.subject().refused("the object has no such program"));
+        }
+    }
+    for mut program in object.progs_mut() {
+        let wanted = (request.programs.iter()).any(|p| program.name() == p.name.as_str());
+        program.set_autoload(wanted);
+        // A TC program attaches anywhere whatever this says, but it shares a program array only
+        // with programs that say the same. Chains say nothing, which is the number of this one.
+        if program.prog_type() == ProgramType::SchedCls {
+            program.set_attach_type(ProgramAttachType::CgroupInetIngress);
+        }
+    }
+    Ok(())
+}
+
+fn is_writable_data(map: &OpenMap) -> bool {
+    map.map_type() == MapType::Array
+        && map.initial_value().is_some()
+        && map.map_flags() & BPF_F_RDONLY_PROG == 0
+}
+
+fn configure_map(
+    map: &mut OpenMapMut,
+    name: &str,
+    request: &Load,
+    reused: &Maps,
+) -> Result<(), Error> {
+    raw::clear_pin_path(map);
+    let result = if map.map_type() == MapType::StructOps {
+        map.set_autocreate(false)
+    } else if let Some(fd) = reused.get(name) {
+        map.reuse_fd(fd.as_fd())
+    } else if let Some(contents) = map.initial_value_mut() {
+        return request.patch(name, contents);
+    } else if let Some(entries) = request.maps.get(name).and_then(|map| map.max_entries) {
+        map.set_max_entries(entries)
+    } else {
+        Ok(())
+    };
+    result.map_err(|error| Error {
+        subject: Subject::Map(name.into()),
+        ..explain_wrapped(error)
+    })
+}
+
+fn load_program(
+    object: &mut OpenObject,
+    wanted: &ProgramLoad,
+    license: &str,
+) -> Result<(OwnedFd, Option<Image>), Error> {
+    let subject = wanted.subject();
+    let mut program = (object.progs_mut())
+        .find(|program| program.name() == wanted.name.as_str())
+        .ok_or_else(|| subject.refused("the object has no such program"))?;
+    let section = program.section().to_string_lossy().into_owned();
+    let in_section = section.split_once('/').map(|(_, function)| function);
+
+    let has_one_target = !section.contains(".multi");
+    match (
+        program.prog_type(),
+        wanted.function.as_deref().or(in_section),
+    ) {
+        (ProgramType::Unspec, _) => {
+            return Err(subject.refused(format_args!(
+                "its section \"{section}\" names no program type; rename it, as in SEC(\"xdp\")"
+            )));
+        }
+        (ProgramType::Tracing | ProgramType::Lsm, None) if has_one_target => {
+            return Err(subject.refused("its section names no function; give its link one"));
+        }
+        (ProgramType::Tracing | ProgramType::Lsm, Some(function)) if has_one_target => {
+            raw::set_target(&mut program, function).map_err(|error| {
+                match error.raw_os_error() {
+                    Some(libc::ESRCH | libc::ENOENT) => subject.no_target(function),
+                    _ => subject.cannot(format_args!("find \"{function}\""), error),
+                }
+            })?;
+        }
+        _ => {}
+    }
+
+    let definition = ProgramDefinition {
+        name: &wanted.name,
+        license,
+        ..raw::definition(&program)
+    };
+    let loaded = verifier::load(&subject, definition.program_type, |log| {
+        raw::load_program(&program, log)
+    })?;
+    let image = Image::if_wanted(wanted, &definition, loaded.as_fd())?;
+    Ok((loaded, image))
+}
+
+/// Puts programs in the slots that the object initialises, in the arrays that are new.
+fn fill_program_arrays(bytes: &[u8], request: &Load, loaded: &Loaded) -> Result<(), Error> {
+    let object =
+        bpfapp_object::Object::parse(bytes).map_err(|error| Subject::Object.refused(error))?;
+    let is_array = |map: &&bpfapp_object::Map| map.map_type == libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY;
+    for map in object.maps.iter().filter(is_array) {
+        let Some(array) = loaded.new_maps.get(&map.name) else {
+            continue;
+        };
+        let subject = Subject::Map(map.name.clone());
+        for (slot, name) in &map.slots {
+            let index = request.programs.iter().position(|p| p.name == *name);
+            let index = index.ok_or_else(|| {
+                subject.refused(format_args!(
+                    "its slot {slot} holds the program \"{name}\", which is not being loaded"
+                ))
+            })?;
+            sys::set_program(array.as_fd(), *slot, loaded.programs[index].0.as_fd()).map_err(
+                |error| subject.cannot(format_args!("put \"{name}\" in slot {slot}"), error),
+            )?;
+        }
+    }
+    Ok(())
+}

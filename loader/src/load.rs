@@ -1,0 +1,63 @@
+//! The seam between the two loaders: what they are given, and what happens to their results.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use bpfapp_object::Loader;
+
+use crate::image::Image;
+use crate::pins::Pins;
+use crate::{Error, Load, Subject, aya, libbpf, note, sys};
+
+/// Maps by name.
+pub type Maps = BTreeMap<String, OwnedFd>;
+
+/// What a loader has put in the kernel. None of it is pinned yet.
+pub struct Loaded {
+    pub new_maps: Maps,
+    /// In the order of the request, each with its image if one was asked for.
+    pub programs: Vec<(OwnedFd, Option<Image>)>,
+}
+
+/// Loads and pins the requested programs and maps of an ELF object. On failure it pins nothing.
+pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
+    let reused = open_pinned_maps(request)?;
+    let loaded = match request.loader {
+        Loader::Aya => aya::load(&object, request, &reused),
+        Loader::Libbpf => libbpf::load(object, request, &reused),
+    }?;
+
+    let mut pins = Pins::default();
+    for (name, map) in &loaded.new_maps {
+        if let Some(wanted) = request.maps.get(name) {
+            pins.add(&Subject::Map(name.clone()), map, &wanted.pin)?;
+        }
+    }
+    for (wanted, (program, image)) in request.programs.iter().zip(&loaded.programs) {
+        let subject = wanted.subject();
+        pins.add(&subject, program, &wanted.pin)?;
+        if let (Some(path), Some(image)) = (&wanted.image, image) {
+            let note = note::create(&image.encode())
+                .map_err(|error| subject.cannot("store its image", error))?;
+            pins.add(&subject, note, path)?;
+        }
+    }
+    pins.keep();
+    Ok(())
+}
+
+fn open_pinned_maps(request: &Load) -> Result<Maps, Error> {
+    let mut maps = Maps::new();
+    for (name, wanted) in &request.maps {
+        match sys::open_pin(&wanted.pin) {
+            Ok(map) => drop(maps.insert(name.clone(), map)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => {
+                let action = format_args!("open {}", wanted.pin.display());
+                return Err(Subject::Map(name.clone()).cannot(action, error));
+            }
+        }
+    }
+    Ok(maps)
+}

@@ -1,0 +1,50 @@
+//! A blob kept in bpffs, which has no regular files: a frozen array map with one entry.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+
+use crate::sys::{self, MapDefinition};
+
+const NAME: &str = "bpfapp_note";
+
+/// Pins a new note. Fails if `pin` exists.
+pub fn write(pin: &Path, bytes: &[u8]) -> io::Result<()> {
+    sys::pin(create(bytes)?, pin)
+}
+
+pub fn read(pin: &Path) -> io::Result<Vec<u8>> {
+    contents(sys::open_pin(pin)?)
+}
+
+pub fn read_by_id(id: u32) -> io::Result<Vec<u8>> {
+    contents(sys::map_by_id(id)?)
+}
+
+pub(crate) fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
+    // One byte more, since a value cannot be empty.
+    let value = [bytes, &[0]].concat();
+    let map = sys::create_map(&MapDefinition {
+        name: NAME,
+        map_type: libbpf_sys::BPF_MAP_TYPE_ARRAY,
+        key_size: 4,
+        value_size: value.len().try_into().map_err(io::Error::other)?,
+        max_entries: 1,
+        flags: libbpf_sys::BPF_F_RDONLY_PROG,
+        ..MapDefinition::default()
+    })?;
+    sys::write_array(map.as_fd(), 0, &value)?;
+    sys::freeze(map.as_fd())?;
+    Ok(map)
+}
+
+fn contents(map: OwnedFd) -> io::Result<Vec<u8>> {
+    let name = sys::map_info(map.as_raw_fd())?.name;
+    let name = name.iter().map(|&c| c as u8).take_while(|&c| c != 0);
+    if !name.eq(NAME.bytes()) {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "not a note"));
+    }
+    let mut value = sys::read_array(map.as_fd(), 0)?;
+    value.pop();
+    Ok(value)
+}
