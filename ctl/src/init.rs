@@ -65,9 +65,13 @@ fn initial_value(object: &Object, global: &Global) -> Option<String> {
     if global.shape.size > MOST_BYTES {
         return None;
     }
-    let mut json = String::new();
-    object.decode(global.shape, &object.initial_value(global), &mut json);
-    Some(toml(&json.parse().ok()?)).filter(|text| text.len() <= MOST_TEXT)
+    let decode = |bytes: Vec<u8>| {
+        let mut json = String::new();
+        object.decode(global.shape, &bytes, &mut json);
+        json.parse::<Value>().ok()
+    };
+    let zero = decode(vec![0; global.shape.size as usize])?;
+    Some(toml(&decode(object.initial_value(global))?, &zero)).filter(|text| text.len() <= MOST_TEXT)
 }
 
 fn programs(bytecode: &Bytecode) -> String {
@@ -141,23 +145,31 @@ fn maps(object: &Object) -> String {
         .collect()
 }
 
-/// A value as inline TOML. The zeros that end an array go without saying.
-fn toml(value: &Value) -> String {
+/// A value as inline TOML. `zero` is what zeros of its type decode as; those that end an array
+/// go without saying.
+fn toml(value: &Value, zero: &Value) -> String {
     match value {
         Value::Array(items) => {
+            let zero = &zero[0];
             let length = items
                 .iter()
-                .rposition(|item| !is_zero(item))
+                .rposition(|item| item != zero)
                 .map_or(1, |last| last + 1);
-            let items: Vec<_> = items.iter().take(length).map(toml).collect();
+            let items: Vec<_> = items
+                .iter()
+                .take(length)
+                .map(|item| toml(item, zero))
+                .collect();
             format!("[{}]", items.join(", "))
         }
         Value::Object(table) => {
-            let pairs: Vec<_> = table
-                .iter()
-                .map(|(name, value)| format!("{} = {}", key(name), toml(value)))
-                .collect();
-            format!("{{ {} }}", pairs.join(", "))
+            let pair = |(name, value): (&String, _)| {
+                format!("{} = {}", key(name), toml(value, &zero[name]))
+            };
+            format!(
+                "{{ {} }}",
+                table.iter().map(pair).collect::<Vec<_>>().join(", ")
+            )
         }
         // TOML's integers end at 63 bits.
         Value::Number(number)
@@ -167,15 +179,6 @@ fn toml(value: &Value) -> String {
             format!("\"{large:#x}\"")
         }
         other => other.to_string(),
-    }
-}
-
-fn is_zero(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().all(is_zero),
-        Value::Object(table) => table.values().all(is_zero),
-        Value::String(text) => text.is_empty(),
-        other => *other == 0 || *other == false,
     }
 }
 

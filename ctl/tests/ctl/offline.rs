@@ -37,6 +37,10 @@ fn init_shows_initial_values_that_can_be_uncommented() {
         starter.contains("# level = \"LOUD\"  # enum level\n"),
         "{starter}"
     );
+    assert!(
+        starter.contains("\"10.0.0.1\" }]  # struct rule[2]\n"),
+        "{starter}"
+    );
     root.write("elsewhere/app.toml", &starter);
     root.run(&["check", "elsewhere/app.toml"]).succeeds();
 
