@@ -1,0 +1,3 @@
+#include "members.h"
+
+ALONE(by_prefix)

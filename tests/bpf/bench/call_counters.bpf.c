@@ -1,0 +1,4 @@
+#define A counter
+#define B counter
+#define C counter
+#include "calls.h"
