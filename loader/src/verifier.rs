@@ -80,7 +80,7 @@ impl<'a> Excerpt<'a> {
 
         let mut verdict: Vec<_> = (rest.iter().copied())
             .filter(|line| !line.is_empty() && !is_statistics(line) && !is_state(line))
-            .filter(|line| !line.starts_with("; "))
+            .filter(|line| !line.starts_with(';'))
             .collect();
         verdict.drain(..verdict.len().saturating_sub(VERDICT_LINES_SHOWN));
 
@@ -92,7 +92,7 @@ impl<'a> Excerpt<'a> {
         instructions.reverse();
         Self {
             verdict,
-            source: trace.iter().rev().find_map(|line| line.strip_prefix("; ")),
+            source: trace.iter().rev().find_map(|line| line.strip_prefix(';')),
             instructions,
         }
     }
@@ -104,7 +104,13 @@ impl<'a> Excerpt<'a> {
             Some(plain) => lines.extend([plain, format!("the verifier says: {verdict}")]),
             None => lines.push(format!("the verifier refuses it: {verdict}")),
         }
-        lines.extend(self.source.map(|line| format!("at: {}", line.trim())));
+        // Where the compiler found no source text, only the file and line are left, or nothing.
+        let source = self.source.map(|line| line.trim().trim_start_matches("@ "));
+        lines.extend(
+            source
+                .filter(|s| !s.is_empty())
+                .map(|line| format!("at: {line}")),
+        );
         lines.extend(self.instructions.iter().map(|line| format!("  {line}")));
         lines.join("\n  ")
     }
@@ -153,7 +159,43 @@ fn is_state(line: &str) -> bool {
 }
 
 fn is_statistics(line: &str) -> bool {
-    ["processed ", "verification time ", "stack depth "]
-        .iter()
-        .any(|start| line.starts_with(start))
+    [
+        "processed ",
+        "verification time ",
+        "stack depth ",
+        "subprog ",
+    ]
+    .iter()
+    .any(|start| line.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_end_of_a_log_is_shown() {
+        let log = "\
+func#0 @0
+0: R1=ctx() R10=fp0
+; int key = 0; @ filter.c:8
+0: (b7) r1 = 0                        ; R1_w=0
+1: (63) *(u32 *)(r10 -4) = r1         ; R1_w=0 R10=fp0 fp-8=0000????
+2: (bf) r2 = r10
+3: (07) r2 += -4
+6: (85) call bpf_map_lookup_elem#1    ; R0_w=map_value_or_null(id=1)
+; return *value; @ filter.c:10
+7: (61) r0 = *(u32 *)(r0 +0)
+R0 invalid mem access 'map_value_or_null'
+processed 7 insns (limit 1000000) max_states_per_insn 0
+";
+        let expected = "\
+the verifier refuses it: R0 invalid mem access 'map_value_or_null'
+  at: return *value; @ filter.c:10
+    2: (bf) r2 = r10
+    3: (07) r2 += -4
+    6: (85) call bpf_map_lookup_elem#1
+    7: (61) r0 = *(u32 *)(r0 +0)";
+        assert_eq!(Excerpt::of(log).message(), expected);
+    }
 }

@@ -23,7 +23,7 @@ pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded,
     let names: Vec<_> = request.programs.iter().map(|p| p.name.as_str()).collect();
     bpfapp_object::weaken_unused_externs(&mut bytes, &names)
         .map_err(|error| Subject::Object.refused(error))?;
-    let (mut object, map_names) = prepare(&bytes, request, reused)?;
+    let (mut object, map_names) = prepare(&mut bytes, request, reused)?;
 
     let license = elf::license(&bytes).unwrap_or_default();
     let programs = (request.programs.iter())
@@ -50,7 +50,7 @@ pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded,
 
 /// Gives the object with the names of its maps, in order: libbpf renames those that it reuses.
 fn prepare(
-    bytes: &[u8],
+    bytes: &mut [u8],
     request: &Load,
     reused: &Maps,
 ) -> Result<(OpenObject, Vec<String>), Error> {
@@ -58,8 +58,7 @@ fn prepare(
     // mapped. libbpf cannot go on from that failure.
     let mut unmappable = BTreeSet::new();
     loop {
-        messages::collect();
-        let mut object = open(bytes).map_err(explain_wrapped)?;
+        let mut object = open(bytes, request)?;
         let names: Vec<String> = (object.maps())
             .map(|map| map.name().to_string_lossy().into_owned())
             .collect();
@@ -91,10 +90,27 @@ fn prepare(
     }
 }
 
-fn open(bytes: &[u8]) -> libbpf_rs::Result<OpenObject> {
+fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
     // With no name, libbpf puts no prefix on `.bss`; with no token path, it looks for no token.
     let mut builder = ObjectBuilder::default();
-    builder.name("")?.bpf_token_path("")?.open_memory(bytes)
+    (builder
+        .name("")
+        .and_then(|builder| builder.bpf_token_path("")))
+    .map_err(explain_wrapped)?;
+    loop {
+        messages::collect();
+        let error = match builder.open_memory(bytes) {
+            Ok(object) => return Ok(object),
+            Err(error) => explain_wrapped(error),
+        };
+        // libbpf checks the relocations of every program, before it can be told which are wanted.
+        match &error.subject {
+            Subject::Program(name) if request.programs.iter().all(|p| p.name != *name) => {
+                elf::hide_function(bytes, name).ok_or_else(|| error.clone())?;
+            }
+            _ => return Err(error),
+        }
+    }
 }
 
 fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {

@@ -1,0 +1,190 @@
+//! What both loaders make of a sound request.
+
+use std::fs;
+use std::os::fd::AsFd;
+
+use bpfapp_loader::{Hook, note};
+use bpfapp_object::Loader;
+use libbpf_rs::{MapCore, MapFlags};
+use libbpf_sys::BPF_F_MMAPABLE;
+
+use crate::kernel::{self, Packet};
+use crate::rig::{Application, BPFFS, LOADERS, Rig, built, contents, fixture, map_id};
+
+pub fn run(program: impl AsFd) -> i32 {
+    Packet::new(vec![0; 64]).run(Hook::Xdp, program)
+}
+
+/// The one sound program of an object that has several broken ones.
+fn adder(rig: &Rig, loader: Loader) -> Application {
+    rig.application(&fixture("data"), |name| name == "add")
+        .by(loader)
+}
+
+#[test]
+fn maps_are_created_as_declared_and_pinned_only_where_asked() {
+    let rig = Rig::new();
+    let entries = || fs::read_dir(BPFFS).unwrap().count();
+    let before = entries();
+    for loader in LOADERS {
+        let mut application = adder(&rig, loader);
+        let long = application.request.maps.get_mut("a_map_with_a_long_name");
+        long.unwrap().max_entries = Some(77);
+        let application = application.loaded();
+
+        for name in application.request.maps.keys() {
+            let expected = &name[..name.len().min(15)];
+            assert_eq!(application.map(name).name(), expected, "{loader:?}");
+        }
+        let info = |name| application.map(name).info().unwrap().info;
+        let long = info("a_map_with_a_long_name");
+        assert_eq!((long.max_entries, long.value_size), (77, 30), "{loader:?}");
+        assert_eq!(info("ring").max_entries, 8192);
+        assert_eq!(
+            info("events").max_entries as usize,
+            libbpf_rs::num_possible_cpus().unwrap()
+        );
+        let mappable = [".data", ".bss", ".data.with_a_long_name"]
+            .map(|name| info(name).map_flags & BPF_F_MMAPABLE != 0);
+        assert_eq!(mappable, [true, true, false], "{loader:?}");
+        let write = application
+            .map(".rodata")
+            .update(&[0; 4], &[0; 4], MapFlags::ANY);
+        assert!(write.is_err(), "{loader:?}: .rodata is not frozen");
+    }
+    assert_eq!(entries(), before + LOADERS.len());
+}
+
+#[test]
+fn globals_are_patched_into_new_maps_and_never_into_reused_ones() {
+    let rig = Rig::new();
+    for loader in LOADERS {
+        let mut first = adder(&rig, loader);
+        first.set_global("step", &5u32.to_ne_bytes());
+        first.set_global("total", &20u32.to_ne_bytes());
+        let first = first.loaded();
+        assert_eq!(run(first.program("add")), 25_001);
+
+        let mut second = adder(&rig, loader);
+        second.set_global("step", &2u32.to_ne_bytes());
+        second.set_global("total", &0u32.to_ne_bytes());
+        let new_rodata = second.request.maps[".rodata"].clone();
+        second.request.maps = first.request.maps.clone();
+        second.request.maps.insert(".rodata".into(), new_rodata);
+        assert_eq!(run(second.loaded().program("add")), 27_002);
+
+        let mut third = adder(&rig, loader);
+        third.set_global("step", &9u32.to_ne_bytes());
+        third.request.maps = first.request.maps.clone();
+        assert_eq!(run(third.loaded().program("add")), 32_003);
+    }
+}
+
+#[test]
+fn a_reused_program_array_keeps_its_programs() {
+    let rig = Rig::new();
+    let first = rig.application(&fixture("tail"), |_| true).loaded();
+    let slot = || {
+        first
+            .map("jumps_xdp")
+            .lookup(&[0; 4], MapFlags::ANY)
+            .unwrap()
+    };
+    let dropper = kernel::program_info(first.program("dropper_xdp")).id;
+    assert_eq!(slot().unwrap(), dropper.to_ne_bytes());
+
+    let mut second = rig.application(&fixture("tail"), |_| true);
+    second.request.maps = first.request.maps.clone();
+    assert_eq!(run(second.loaded().program("tail_call_xdp")), 1);
+    assert_eq!(slot().unwrap(), dropper.to_ne_bytes());
+}
+
+#[test]
+fn an_object_built_from_rust() {
+    let rig = Rig::new();
+    let mut counter = rig.application(&built("rust/counter"), |_| true);
+    counter.set_global("STEP", &7u64.to_ne_bytes());
+    let counter = counter.loaded();
+    assert_eq!(run(counter.program("count_xdp")), 2);
+    let counts = &contents(&counter.map("PACKETS"))[[0; 4].as_slice()];
+    let counts = counts.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+    assert_eq!(counts.sum::<u64>(), 7);
+}
+
+#[test]
+fn kernel_fields_and_kconfig_are_this_kernel_s() {
+    let rig = Rig::new();
+    let wanted = |name: &str| matches!(name, "process_id" | "kernel_version");
+    let application = rig.application(&fixture("kernel"), wanted).loaded();
+    let version = run(application.program("kernel_version")) as u32;
+    assert_eq!((version >> 16, version >> 8 & 0xff), kernel::version());
+    assert_eq!(
+        run(application.program("process_id")) as u32,
+        std::process::id()
+    );
+}
+
+#[test]
+fn tracing_programs_load() {
+    let rig = Rig::new();
+    for loader in LOADERS {
+        let wanted = |name: &str| matches!(name, "on_kill" | "on_call");
+        let tracing = rig
+            .application(&fixture("tracing"), wanted)
+            .by(loader)
+            .loaded();
+        let types = ["on_kill", "on_call"].map(|n| kernel::program_info(tracing.program(n)).type_);
+        let expected = [
+            libbpf_sys::BPF_PROG_TYPE_TRACEPOINT,
+            libbpf_sys::BPF_PROG_TYPE_KPROBE,
+        ];
+        assert_eq!(types, expected);
+    }
+}
+
+#[test]
+fn no_descriptor_outlives_a_call() {
+    let rig = Rig::new();
+    // Other tests open descriptors meanwhile, so this thread takes a table of its own.
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_FILES).unwrap();
+    let open = || fs::read_dir("/proc/thread-self/fd").unwrap().count();
+    let before = open();
+    for loader in LOADERS {
+        adder(&rig, loader).loaded();
+        let broken = rig.application(&fixture("data"), |name| name != "endless");
+        broken.by(loader).try_load().unwrap_err();
+        let calls = rig
+            .application(&fixture("calls"), |_| true)
+            .by(loader)
+            .loaded();
+        let members = ["stack_512_tc", "callbacks_tc"].map(|name| bpfapp_loader::ChainMember {
+            image: calls.image(name),
+            proceed_on: vec![0],
+        });
+        let chain = bpfapp_loader::ChainLoad {
+            hook: Hook::Tc,
+            members: members.into(),
+            directory: rig.directory(),
+        };
+        bpfapp_loader::load_chain(&chain).unwrap();
+    }
+    assert_eq!(open(), before);
+}
+
+#[test]
+fn a_note_keeps_its_bytes() {
+    let rig = Rig::new();
+    for bytes in [vec![], vec![0], vec![7; 13], vec![1; 5 << 20]] {
+        let pin = rig.directory().join("note");
+        assert_eq!(
+            note::read(&pin).unwrap_err().kind(),
+            std::io::ErrorKind::NotFound
+        );
+        note::write(&pin, &bytes).unwrap();
+        assert!(note::read(&pin).unwrap() == bytes);
+        let map = libbpf_rs::MapHandle::from_pinned_path(&pin).unwrap();
+        assert!(note::read_by_id(map_id(&map)).unwrap() == bytes);
+        let other = vec![0; map.value_size() as usize];
+        assert!(map.update(&[0; 4], &other, MapFlags::ANY).is_err());
+    }
+}
