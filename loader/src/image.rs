@@ -13,9 +13,7 @@ use bpfapp_fuse::Instruction;
 use bpfapp_fuse::instruction::pseudo;
 use serde::{Deserialize, Serialize};
 
-use crate::btf::Btf;
 use crate::sys::{self, ProgramDefinition};
-use crate::{Error, ProgramLoad};
 
 const MAGIC: &[u8; 8] = b"bpfimage";
 const VERSION: u32 = 1;
@@ -49,16 +47,11 @@ pub struct Image {
 
 impl Image {
     /// Records `program`. The descriptors in its definition must still be open.
-    pub fn if_wanted(
-        wanted: &ProgramLoad,
+    pub fn capture(
         definition: &ProgramDefinition,
+        modules: BTreeMap<i16, u32>,
         program: BorrowedFd,
-    ) -> Result<Option<Self>, Error> {
-        let image = (wanted.image.as_ref()).map(|_| Self::capture(definition, program));
-        (image.transpose()).map_err(|error| wanted.subject().cannot("record its image", error))
-    }
-
-    fn capture(definition: &ProgramDefinition, program: BorrowedFd) -> io::Result<Self> {
+    ) -> io::Result<Self> {
         let info = sys::program_info(program)?;
         let mut image = Self {
             header: Header {
@@ -70,7 +63,7 @@ impl Image {
                 verifier_cost: info.verified_insns,
                 program_id: info.id,
                 btf_id: info.btf_id,
-                modules: BTreeMap::new(),
+                modules,
             },
             code: definition.code.to_vec(),
             ..Self::default()
@@ -88,32 +81,7 @@ impl Image {
             image.functions = definition.functions.to_vec();
             image.lines = definition.lines.to_vec();
         }
-        image.header.modules = image.find_modules()?;
         Ok(image)
-    }
-
-    /// libbpf does not say which module an offset stands for. It is the one in which every type id
-    /// called with that offset is a function that the program declares.
-    fn find_modules(&self) -> io::Result<BTreeMap<i16, u32>> {
-        let mut called = BTreeMap::<i16, Vec<u32>>::new();
-        for call in self.code.iter().filter(|i| is_module_call(i)) {
-            let functions = called.entry(call.offset).or_default();
-            functions.push(call.immediate as u32);
-        }
-        if called.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let (own, kernel) = (Btf::parse(&self.btf)?, Btf::kernel()?);
-        let declared = |name: &str| own.find(name, libbpf_sys::BTF_KIND_FUNC).is_some();
-        let module_of = |(offset, ids): (i16, Vec<u32>)| {
-            let (module, ()) = kernel.find_in_modules(|module| {
-                let mut names = ids.iter().map(|&id| module.function_name(id));
-                names.all(|name| name.is_some_and(declared)).then_some(())
-            })?;
-            Some((offset, module))
-        };
-        // One that stays unknown keeps the program from being linked, not from running.
-        Ok(called.into_iter().filter_map(module_of).collect())
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -14,6 +14,7 @@ mod libbpf;
 mod load;
 pub mod note;
 mod pins;
+mod program;
 mod request;
 mod sys;
 mod verifier;

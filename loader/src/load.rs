@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 
 use bpfapp_object::Loader;
 
-use crate::image::Image;
 use crate::pins::Pins;
+use crate::program::LoadedProgram;
 use crate::{Error, Load, Subject, aya, libbpf, note, sys};
 
 /// Maps by name.
@@ -16,8 +16,8 @@ pub type Maps = BTreeMap<String, OwnedFd>;
 /// What a loader has put in the kernel. None of it is pinned yet.
 pub struct Loaded {
     pub new_maps: Maps,
-    /// In the order of the request, each with its image if one was asked for.
-    pub programs: Vec<(OwnedFd, Option<Image>)>,
+    /// In the order of the request.
+    pub programs: Vec<LoadedProgram>,
 }
 
 /// Loads and pins the requested programs and maps of an ELF object. On failure it pins nothing.
@@ -34,7 +34,8 @@ pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
             pins.add(&Subject::Map(name.clone()), map, &wanted.pin)?;
         }
     }
-    for (wanted, (program, image)) in request.programs.iter().zip(&loaded.programs) {
+    for (wanted, LoadedProgram { program, image }) in request.programs.iter().zip(&loaded.programs)
+    {
         let subject = wanted.subject();
         pins.add(&subject, program, &wanted.pin)?;
         if let (Some(path), Some(image)) = (&wanted.image, image) {

@@ -62,7 +62,7 @@ pub fn check(result: c_int) -> io::Result<c_int> {
 
 /// # Safety
 /// `result` is a negated error number, or a descriptor that nothing else owns.
-pub unsafe fn owned(result: c_int) -> io::Result<OwnedFd> {
+unsafe fn owned(result: c_int) -> io::Result<OwnedFd> {
     // SAFETY: the caller vouches for it.
     check(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
 }
@@ -239,22 +239,16 @@ pub fn page_size() -> u32 {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u32 }
 }
 
-/// Options that say nothing but where the log goes. They must not outlive it.
-pub fn load_options(log: &mut Option<Log>) -> c::bpf_prog_load_opts {
+pub fn load_program(program: &ProgramDefinition, mut log: Option<Log>) -> io::Result<OwnedFd> {
     let mut options = c::bpf_prog_load_opts {
         sz: size_of::<c::bpf_prog_load_opts>(),
         ..Default::default()
     };
-    if let Some(log) = log {
+    if let Some(log) = &mut log {
         options.log_level = log.level;
         options.log_size = log.buffer.len() as u32;
         options.log_buf = log.buffer.as_mut_ptr().cast();
     }
-    options
-}
-
-pub fn load_program(program: &ProgramDefinition, mut log: Option<Log>) -> io::Result<OwnedFd> {
-    let mut options = load_options(&mut log);
     options.expected_attach_type = program.attach_type;
     options.prog_flags = program.flags;
     options.attach_btf_id = program.target.0;

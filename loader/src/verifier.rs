@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use libbpf_rs::ProgramType;
 
-use crate::sys::{self, Log};
+use crate::sys::{self, Log, ProgramDefinition};
 use crate::{Cause, Error, Subject};
 
 const LOG_SIZE: usize = 4 << 20;
@@ -15,20 +15,16 @@ const LOG_VERDICT: u32 = 4;
 const INSTRUCTIONS_SHOWN: usize = 4;
 const VERDICT_LINES_SHOWN: usize = 6;
 
-/// Calls `attempt` without a log, which is much quicker, and again with one only if that fails.
-pub fn load(
-    subject: &Subject,
-    program_type: u32,
-    attempt: impl Fn(Option<Log>) -> io::Result<OwnedFd>,
-) -> Result<OwnedFd, Error> {
-    let error = match attempt(None) {
+/// Tries without a log, which is much quicker, and again with one only if that fails.
+pub fn load(subject: &Subject, definition: &ProgramDefinition) -> Result<OwnedFd, Error> {
+    let error = match sys::load_program(definition, None) {
         Ok(program) => return Ok(program),
         Err(error) => error,
     };
     let mut log = String::new();
     for level in [LOG_TRACE, LOG_VERDICT] {
         let buffer = &mut vec![0; LOG_SIZE];
-        let overflowed = match attempt(Some(Log { level, buffer })) {
+        let overflowed = match sys::load_program(definition, Some(Log { level, buffer })) {
             Ok(program) => return Ok(program),
             Err(error) => error.raw_os_error() == Some(libc::ENOSPC),
         };
@@ -39,7 +35,7 @@ pub fn load(
             break;
         }
     }
-    Err(explain(subject, program_type, error, &log))
+    Err(explain(subject, definition.program_type, error, &log))
 }
 
 fn explain(subject: &Subject, program_type: u32, error: io::Error, log: &str) -> Error {

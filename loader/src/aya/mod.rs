@@ -14,12 +14,11 @@ use aya_obj::btf::BtfFeatures;
 use aya_obj::{Function, Map, Object, Program};
 use bpfapp_fuse::Instruction;
 
-use self::section::Section;
 use crate::btf::Btf;
-use crate::image::Image;
 use crate::load::{Loaded, Maps};
+use crate::program::Kernel;
 use crate::sys::{self, ProgramDefinition};
-use crate::{Cause, Error, Load, ProgramLoad, Subject, elf, verifier};
+use crate::{Cause, Error, Load, ProgramLoad, Subject, elf};
 
 /// An object's BTF, once the kernel has accepted it.
 struct Types {
@@ -53,15 +52,26 @@ pub fn load(bytes: &[u8], request: &Load, reused: &Maps) -> Result<Loaded, Error
     }
 
     let mut linker = Linker::new(object, &descriptors);
-    let mut kernel_btf = None;
+    let kernel = Kernel::default();
     let mut programs = Vec::new();
     for wanted in &request.programs {
         let (program, function) = linker.link(wanted)?;
-        let name = elf::section_name(bytes, program.section_index).unwrap_or_default();
-        let section = Section::of(&program.section, name, wanted, &mut kernel_btf)?;
-        let license = program.license.to_string_lossy();
-        let types = types.as_ref();
-        programs.push(load_program(wanted, &function, &section, &license, types)?);
+        let section = elf::section_name(bytes, program.section_index).unwrap_or_default();
+        let (code, functions, lines) = records(&function);
+        let (program_type, attach_type) = section::types(&program.section);
+        let definition = ProgramDefinition {
+            name: &wanted.name,
+            program_type,
+            attach_type,
+            flags: section::flags(&program.section),
+            license: &program.license.to_string_lossy(),
+            code: &code,
+            btf: types.as_ref().map(|types| types.loaded.as_fd()),
+            functions: &functions,
+            lines: &lines,
+            ..ProgramDefinition::default()
+        };
+        programs.push(kernel.load(wanted, section, definition)?);
     }
     Ok(Loaded { new_maps, programs })
 }
@@ -157,38 +167,12 @@ impl Linker {
     }
 }
 
-fn load_program(
-    wanted: &ProgramLoad,
-    function: &Function,
-    section: &Section,
-    license: &str,
-    types: Option<&Types>,
-) -> Result<(OwnedFd, Option<Image>), Error> {
-    let code: Vec<_> = (function.instructions.iter())
-        .map(|i| Instruction::new(i.code, i.dst_reg(), i.src_reg(), i.off, i.imm))
-        .collect();
-    let functions: Vec<_> = (function.func_info.func_info.iter())
-        .map(|f| [f.insn_off, f.type_id])
-        .collect();
-    let lines: Vec<_> = (function.line_info.line_info.iter())
-        .map(|l| [l.insn_off, l.file_name_off, l.line_off, l.line_col])
-        .collect();
-    let definition = ProgramDefinition {
-        name: &wanted.name,
-        program_type: section.program_type,
-        attach_type: section.attach_type,
-        flags: section.flags,
-        license,
-        code: &code,
-        btf: types.map(|types| types.loaded.as_fd()),
-        functions: &functions,
-        lines: &lines,
-        target: (section.target, section.module.as_ref().map(AsFd::as_fd)),
-        modules: &[],
-    };
-    let program = verifier::load(&wanted.subject(), section.program_type, |log| {
-        sys::load_program(&definition, log)
-    })?;
-    let image = Image::if_wanted(wanted, &definition, program.as_fd())?;
-    Ok((program, image))
+/// The instructions, the function info and the line info.
+fn records(function: &Function) -> (Vec<Instruction>, Vec<[u32; 2]>, Vec<[u32; 4]>) {
+    let code = (function.instructions.iter())
+        .map(|i| Instruction::new(i.code, i.dst_reg(), i.src_reg(), i.off, i.imm));
+    let functions = (function.func_info.func_info.iter()).map(|f| [f.insn_off, f.type_id]);
+    let lines = (function.line_info.line_info.iter())
+        .map(|l| [l.insn_off, l.file_name_off, l.line_off, l.line_col]);
+    (code.collect(), functions.collect(), lines.collect())
 }

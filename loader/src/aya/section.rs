@@ -1,82 +1,10 @@
 //! What a program's section tells the kernel.
 
-use std::os::fd::OwnedFd;
-
 use aya_obj::ProgramSection;
 use aya_obj::generated::bpf_attach_type;
 use libbpf_sys as c;
 
-use crate::btf::Btf;
-use crate::{Error, ProgramLoad, sys};
-
-pub struct Section {
-    pub program_type: u32,
-    pub attach_type: u32,
-    pub flags: u32,
-    /// The kernel type to attach to, or zero.
-    pub target: u32,
-    /// The BTF of the module that has the target.
-    pub module: Option<OwnedFd>,
-}
-
-impl Section {
-    /// `kernel` holds the kernel's BTF from the first program that needs it.
-    pub fn of(
-        section: &ProgramSection,
-        section_name: &str,
-        wanted: &ProgramLoad,
-        kernel: &mut Option<Btf>,
-    ) -> Result<Self, Error> {
-        let (program_type, attach_type) = types(section);
-        let mut result = Self {
-            program_type,
-            attach_type,
-            flags: flags(section),
-            target: 0,
-            module: None,
-        };
-        let Some((prefix, kind)) = target_naming(section) else {
-            return Ok(result);
-        };
-
-        let subject = wanted.subject();
-        let in_section = section_name.split_once('/').map(|(_, name)| name);
-        let function = (wanted.function.as_deref().or(in_section))
-            .ok_or_else(|| subject.refused("its section names no function; give its link one"))?;
-        let kernel = match kernel {
-            Some(kernel) => kernel,
-            None => kernel.insert(
-                Btf::kernel().map_err(|error| subject.cannot("read the kernel's BTF", error))?,
-            ),
-        };
-        let name = format!("{prefix}{function}");
-        if let Some(target) = kernel.find(&name, kind) {
-            result.target = target;
-        } else {
-            let (module, target) = kernel
-                .find_in_modules(|module| module.find(&name, kind))
-                .ok_or_else(|| subject.no_target(function))?;
-            let module = sys::btf_by_id(module)
-                .map_err(|error| subject.cannot("open the BTF of its target's module", error))?;
-            (result.target, result.module) = (target, Some(module));
-        }
-        Ok(result)
-    }
-}
-
-/// The prefix and the kind of the kernel type that stands for the section's target.
-fn target_naming(section: &ProgramSection) -> Option<(&'static str, u32)> {
-    use ProgramSection as S;
-    match section {
-        S::FEntry { .. } | S::FExit { .. } => Some(("", c::BTF_KIND_FUNC)),
-        S::Lsm { .. } | S::LsmCgroup => Some(("bpf_lsm_", c::BTF_KIND_FUNC)),
-        S::Iter { .. } => Some(("bpf_iter_", c::BTF_KIND_FUNC)),
-        S::BtfTracePoint => Some(("btf_trace_", c::BTF_KIND_TYPEDEF)),
-        _ => None,
-    }
-}
-
-fn flags(section: &ProgramSection) -> u32 {
+pub fn flags(section: &ProgramSection) -> u32 {
     use ProgramSection as S;
     match section {
         S::Xdp { frags: true, .. } => c::BPF_F_XDP_HAS_FRAGS,
@@ -91,7 +19,7 @@ fn flags(section: &ProgramSection) -> u32 {
 }
 
 /// The program type and the expected attach type.
-fn types(section: &ProgramSection) -> (u32, u32) {
+pub fn types(section: &ProgramSection) -> (u32, u32) {
     use ProgramSection as S;
     fn number(attach_type: impl Into<bpf_attach_type>) -> u32 {
         attach_type.into() as u32

@@ -68,9 +68,7 @@ impl Members {
             return Err("it is built to run from a devmap or cpumap, not on an interface".into());
         }
         for call in image.code.iter_mut().filter(|i| is_module_call(i)) {
-            let module = (image.header.modules.get(&call.offset)).ok_or(
-                "it calls a kfunc whose module cannot be told; declare it by its own name",
-            )?;
+            let module = (image.header.modules.get(&call.offset)).ok_or("its image is damaged")?;
             if !self.modules.contains(module) {
                 self.modules.push(*module);
             }

@@ -113,7 +113,7 @@ impl Chain {
                     // Another arrangement follows, so a log would only double the wait.
                     Some(_) => sys::load_program(&definition, None)
                         .map_err(|error| Subject::Object.cannot("load the chain", error)),
-                    None => load_explained(&Subject::Object, &definition),
+                    None => verifier::load(&Subject::Object, &definition),
                 }
             });
         match loaded {
@@ -147,7 +147,7 @@ impl Chain {
             modules: &bindings.modules,
             ..self.members.definition()
         };
-        load_explained(&subject, &definition)
+        verifier::load(&subject, &definition)
     }
 
     fn array(&mut self) -> Result<&OwnedFd, Error> {
@@ -170,10 +170,4 @@ impl Chain {
         sys::set_program(self.array()?.as_fd(), slot, program.as_fd())
             .map_err(|error| subject.cannot("put it in the chain's program array", error))
     }
-}
-
-fn load_explained(subject: &Subject, definition: &ProgramDefinition) -> Result<OwnedFd, Error> {
-    verifier::load(subject, definition.program_type, |log| {
-        sys::load_program(definition, log)
-    })
 }

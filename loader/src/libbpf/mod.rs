@@ -1,33 +1,34 @@
 //! Loads an object with libbpf.
 //!
-//! libbpf prepares the object, and then the programs are loaded one by one. Its own last step would
-//! write to a reused program array, and close the module BTF that an image has to name.
+//! libbpf only prepares the object. Its own last step would write to a reused program array, and
+//! close the module BTF that an image has to name.
 
 pub mod messages;
 mod raw;
 
 use std::collections::BTreeSet;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
 use libbpf_rs::{MapType, ObjectBuilder, OpenMap, OpenMapMut, OpenObject};
-use libbpf_rs::{ProgramAttachType, ProgramType};
+use libbpf_rs::{OpenProgram, ProgramType};
 use libbpf_sys::{BPF_F_MMAPABLE, BPF_F_RDONLY_PROG};
 
 use self::messages::{explain, explain_wrapped};
-use crate::image::Image;
 use crate::load::{Loaded, Maps};
+use crate::program::{Kernel, LoadedProgram};
 use crate::sys::{self, ProgramDefinition};
-use crate::{Cause, Error, Load, ProgramLoad, Subject, elf, verifier};
+use crate::{Cause, Error, Load, ProgramLoad, Subject, elf};
 
 pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded, Error> {
     let names: Vec<_> = request.programs.iter().map(|p| p.name.as_str()).collect();
     bpfapp_object::weaken_unused_externs(&mut bytes, &names)
         .map_err(|error| Subject::Object.refused(error))?;
-    let (mut object, map_names) = prepare(&mut bytes, request, reused)?;
+    let (object, map_names) = prepare(&mut bytes, request, reused)?;
 
     let license = elf::license(&bytes).unwrap_or_default();
+    let kernel = Kernel::default();
     let programs = (request.programs.iter())
-        .map(|wanted| load_program(&mut object, wanted, &license))
+        .map(|wanted| load_program(&object, wanted, &license, &kernel))
         .collect::<Result<_, _>>()?;
     let mut loaded = Loaded {
         new_maps: Maps::new(),
@@ -113,20 +114,29 @@ fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
     }
 }
 
+fn find_program<'a>(
+    object: &'a OpenObject,
+    wanted: &ProgramLoad,
+) -> Result<OpenProgram<'a>, Error> {
+    (object
+        .progs()
+        .find(|program| program.name() == wanted.name.as_str()))
+    .ok_or_else(|| wanted.subject().refused("the object has no such program"))
+}
+
 fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {
     for wanted in &request.programs {
-        if !object.progs().any(|p| p.name() == wanted.name.as_str()) {
-            return Err(wanted.subject().refused("the object has no such program"));
+        let program = find_program(object, wanted)?;
+        if program.prog_type() == ProgramType::Unspec {
+            return Err(wanted.subject().refused(format_args!(
+                "its section {:?} names no program type; rename it, as in SEC(\"xdp\")",
+                program.section()
+            )));
         }
     }
     for mut program in object.progs_mut() {
         let wanted = (request.programs.iter()).any(|p| program.name() == p.name.as_str());
         program.set_autoload(wanted);
-        // A TC program attaches anywhere whatever this says, but it shares a program array only
-        // with programs that say the same. Chains say nothing, which is the number of this one.
-        if program.prog_type() == ProgramType::SchedCls {
-            program.set_attach_type(ProgramAttachType::CgroupInetIngress);
-        }
     }
     Ok(())
 }
@@ -162,51 +172,24 @@ fn configure_map(
 }
 
 fn load_program(
-    object: &mut OpenObject,
+    object: &OpenObject,
     wanted: &ProgramLoad,
     license: &str,
-) -> Result<(OwnedFd, Option<Image>), Error> {
-    let subject = wanted.subject();
-    let mut program = (object.progs_mut())
-        .find(|program| program.name() == wanted.name.as_str())
-        .ok_or_else(|| subject.refused("the object has no such program"))?;
-    let section = program.section().to_string_lossy().into_owned();
-    let in_section = section.split_once('/').map(|(_, function)| function);
-
-    let has_one_target = !section.contains(".multi");
-    match (
-        program.prog_type(),
-        wanted.function.as_deref().or(in_section),
-    ) {
-        (ProgramType::Unspec, _) => {
-            return Err(subject.refused(format_args!(
-                "its section \"{section}\" names no program type; rename it, as in SEC(\"xdp\")"
-            )));
-        }
-        (ProgramType::Tracing | ProgramType::Lsm, None) if has_one_target => {
-            return Err(subject.refused("its section names no function; give its link one"));
-        }
-        (ProgramType::Tracing | ProgramType::Lsm, Some(function)) if has_one_target => {
-            raw::set_target(&mut program, function).map_err(|error| {
-                match error.raw_os_error() {
-                    Some(libc::ESRCH | libc::ENOENT) => subject.no_target(function),
-                    _ => subject.cannot(format_args!("find \"{function}\""), error),
-                }
-            })?;
-        }
-        _ => {}
-    }
-
-    let definition = ProgramDefinition {
+    kernel: &Kernel,
+) -> Result<LoadedProgram, Error> {
+    let program = find_program(object, wanted)?;
+    let mut definition = ProgramDefinition {
         name: &wanted.name,
         license,
+        btf: raw::btf(object),
         ..raw::definition(&program)
     };
-    let loaded = verifier::load(&subject, definition.program_type, |log| {
-        raw::load_program(&program, log)
-    })?;
-    let image = Image::if_wanted(wanted, &definition, loaded.as_fd())?;
-    Ok((loaded, image))
+    // A TC program attaches anywhere whatever this says, but it shares a program array only with
+    // programs that say the same, and chains say nothing.
+    if program.prog_type() == ProgramType::SchedCls {
+        definition.attach_type = 0;
+    }
+    kernel.load(wanted, &program.section().to_string_lossy(), definition)
 }
 
 /// Puts programs in the slots that the object initialises, in the arrays that are new.
@@ -226,9 +209,10 @@ fn fill_program_arrays(bytes: &[u8], request: &Load, loaded: &Loaded) -> Result<
                     "its slot {slot} holds the program \"{name}\", which is not being loaded"
                 ))
             })?;
-            sys::set_program(array.as_fd(), *slot, loaded.programs[index].0.as_fd()).map_err(
-                |error| subject.cannot(format_args!("put \"{name}\" in slot {slot}"), error),
-            )?;
+            sys::set_program(array.as_fd(), *slot, loaded.programs[index].program.as_fd())
+                .map_err(|error| {
+                    subject.cannot(format_args!("put \"{name}\" in slot {slot}"), error)
+                })?;
         }
     }
     Ok(())

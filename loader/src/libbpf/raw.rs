@@ -1,28 +1,20 @@
 //! The steps of a libbpf load that libbpf-rs does not wrap.
 #![expect(unsafe_code, reason = "calls libbpf's C interface")]
 
-use std::ffi::CString;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::{ptr, slice};
 
 use bpfapp_fuse::Instruction;
-use libbpf_rs::{AsRawLibbpf, OpenMap, OpenMapMut, OpenObject, OpenProgram, OpenProgramMut};
+use libbpf_rs::{AsRawLibbpf, OpenMap, OpenMapMut, OpenObject, OpenProgram};
 use libbpf_sys as c;
 
-use crate::sys::{self, Log, ProgramDefinition, check};
+use crate::sys::{ProgramDefinition, check};
 
 /// Forgets a pin-by-name, so that libbpf neither reuses nor makes a pin.
 pub fn clear_pin_path(map: &mut OpenMapMut) {
     // SAFETY: the map is live, and a null path is allowed and cannot fail.
     unsafe { c::bpf_map__set_pin_path(map.as_libbpf_object().as_ptr(), ptr::null()) };
-}
-
-/// libbpf-rs has this call, but hides the error number that tells a missing function.
-pub fn set_target(program: &mut OpenProgramMut, function: &str) -> io::Result<()> {
-    let (program, function) = (program.as_libbpf_object().as_ptr(), CString::new(function)?);
-    // SAFETY: the program is live and the name is a C string.
-    check(unsafe { c::bpf_program__set_attach_target(program, 0, function.as_ptr()) }).map(drop)
 }
 
 /// Does all of a load but the programs: relocates them, and creates the BTF and the maps.
@@ -38,15 +30,17 @@ pub fn map_descriptor(map: &OpenMap) -> io::Result<OwnedFd> {
         .try_clone_to_owned()
 }
 
-/// Loads one program of a prepared object.
-pub fn load_program(program: &OpenProgram, mut log: Option<Log>) -> io::Result<OwnedFd> {
-    let options = sys::load_options(&mut log);
-    let program = program.as_libbpf_object().as_ptr();
-    // SAFETY: the program and the log are live, and libbpf does not keep the descriptor.
-    unsafe { sys::owned(c::bpf_program__clone(program, &options)) }
+/// The BTF of a prepared object, if it has any that the kernel accepted.
+pub fn btf(object: &OpenObject) -> Option<BorrowedFd<'_>> {
+    // SAFETY: the object is live, and keeps its BTF and that descriptor.
+    unsafe {
+        let btf = c::bpf_object__btf(object.as_libbpf_object().as_ptr());
+        let fd = check(c::btf__fd(btf.as_ref()?)).ok()?;
+        Some(BorrowedFd::borrow_raw(fd))
+    }
 }
 
-/// As much of a prepared program as an image needs, less its name and licence.
+/// What a prepared program knows of itself.
 pub fn definition<'a>(program: &'a OpenProgram) -> ProgramDefinition<'a> {
     /// # Safety
     /// `start` is null, or points to `count` values with the layout of `T` that last for `'a`.

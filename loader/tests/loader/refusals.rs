@@ -109,7 +109,10 @@ fn a_function_to_trace_is_looked_up_in_the_kernel() {
         if let Err(error) = tracer("on_entry", Some("do_sys_openat2")).try_load() {
             println!("{error}");
             assert_eq!(error.cause, Cause::Refused);
-            assert!(error.message.contains("this kernel refuses"), "{error}");
+            assert!(
+                error.message.contains("this kernel refuses to load"),
+                "{error}"
+            );
         }
     }
 }

@@ -41,10 +41,14 @@ struct bpf_spin_lock lock SEC(".data.with_a_long_name");
 SEC("xdp")
 int add(struct xdp_md *ctx)
 {
-	bpf_spin_lock(&lock);
+	struct bpf_spin_lock *held = &lock;
+
+	// Older verifiers take two loads of one address for two locks.
+	asm volatile("" : "+r"(held));
+	bpf_spin_lock(held);
 	total += step;
 	runs++;
-	bpf_spin_unlock(&lock);
+	bpf_spin_unlock(held);
 	return total * 1000 + runs;
 }
 
