@@ -1,0 +1,3 @@
+/* Another version with the same maps. */
+#define TAG 2
+#include "guard.bpf.c"

@@ -1,0 +1,3 @@
+/* Another version, with another program in its array. */
+#define TAG 50
+#include "tail.bpf.c"

@@ -1,0 +1,20 @@
+/* fentry and fexit on a function of four arguments, of which the first is a descriptor. */
+#include "events.h"
+
+SEC("fentry/ksys_sync_file_range")
+int on_entry(__u64 *arguments)
+{
+	return record((__u32)arguments[0]);
+}
+
+SEC("fexit/ksys_sync_file_range")
+int on_exit(__u64 *arguments)
+{
+	return record((__u32)arguments[4]);
+}
+
+SEC("fentry/no_such_function")
+int on_nothing(__u64 *arguments)
+{
+	return record(0);
+}

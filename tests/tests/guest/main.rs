@@ -1,0 +1,5 @@
+//! Probes of kernel functions, and tracers that watch the whole machine.
+//! Run this only in a throwaway machine, with `scripts/guest`.
+
+mod kernel_probes;
+mod tracers;

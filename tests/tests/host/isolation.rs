@@ -1,0 +1,117 @@
+//! One application's work or trouble is its own.
+
+use bpfapp_tests::{Hook::*, *};
+use nix::sys::signal::Signal;
+
+fn slow() -> App {
+    (0..6).fold(App::fixture("slow"), |app, n| {
+        app.program(&format!("slow_{n}"))
+    })
+}
+
+/// Waits until a worker of the daemon has been in the verifier for a while.
+fn busy_worker(rig: &Rig) -> Process {
+    let mut busy = None;
+    eventually("a worker is verifying", || {
+        busy = rig
+            .other_processes()
+            .into_iter()
+            .find(|process| process.kernel_ticks() >= 20);
+        busy.is_some()
+    });
+    busy.unwrap()
+}
+
+#[test]
+fn twenty_clients_apply_at_once() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    for tag in 1..=20 {
+        rig.write_scratch(
+            &format!("app{tag:02}.toml"),
+            App::guard(Xdp, "eth0").tag(tag),
+        );
+    }
+    let clients = Vec::from_iter(
+        (1..=20).map(|tag| rig.ctl_in_background(&format!("apply app{tag:02}.toml"))),
+    );
+    for client in clients {
+        client.finish().succeeds();
+    }
+    assert_eq!(wire.trail(), Vec::from_iter(1..=20));
+}
+
+#[test]
+fn twenty_clients_that_apply_one_name_leave_one_whole_version() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    for tag in 1..=20 {
+        let app = App::guard(Xdp, "eth0").tag(tag);
+        rig.write_scratch(
+            &format!("{tag}/app.toml"),
+            format!("description = '{tag}'\n{app}"),
+        );
+    }
+    let clients =
+        Vec::from_iter((1..=20).map(|tag| rig.ctl_in_background(&format!("apply {tag}/app.toml"))));
+    for client in clients {
+        client.finish().succeeds();
+    }
+    let trail = wire.trail();
+    rig.ctl("reload").succeeds();
+    let description = rig.status("app")["description"]
+        .as_str()
+        .unwrap()
+        .parse::<u8>()
+        .unwrap();
+    assert_eq!([trail, wire.trail()], [[description]; 2]);
+}
+
+#[test]
+fn an_object_that_is_slow_to_verify_delays_no_other() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.write_scratch("quick.toml", App::guard(Xdp, "eth0"));
+    rig.save("slow", slow());
+    busy_worker(&rig);
+
+    rig.ctl("apply quick.toml").succeeds();
+    assert!(wire.blocks());
+    rig.ctl("remove quick").succeeds();
+    rig.status("slow").is("waiting");
+}
+
+#[test]
+fn a_load_that_outlasts_its_timeout_fails_and_says_so() {
+    let rig = Rig::start_with("load_timeout = 1");
+    rig.submit("slow", slow())
+        .is("failed")
+        .says(&["load_timeout"]);
+}
+
+#[test]
+fn a_worker_that_dies_takes_nothing_with_it() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.run("app", App::guard(Xdp, "eth0"));
+    let traffic = wire.traffic();
+    rig.save("slow", slow());
+    busy_worker(&rig).signal(Signal::SIGKILL);
+
+    rig.save("app", App::guard(Xdp, "eth0").tag(2));
+    wire.until_trail(&[2]);
+    traffic.saw_only(&[&[1], &[2]]);
+}
+
+#[test]
+fn a_client_that_dies_mid_call_leaves_the_daemon_well() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.write_scratch("slow.toml", slow());
+    let client = rig.ctl_in_background("apply slow.toml");
+    busy_worker(&rig);
+    drop(client);
+    rig.save("app", App::guard(Xdp, "eth0"));
+    wire.until_trail(&[1]);
+    rig.until("app", "ready");
+}

@@ -1,0 +1,26 @@
+//! The daemon and its client against this machine's kernel.
+//!
+//! `hooks`, `chains` and `upgrade` also run on emulated kernels. They must not rely on timing, or on
+//! anything that Linux 6.1 lacks.
+
+mod bad_input;
+mod bus;
+mod chains;
+mod cli;
+mod directories;
+mod foreign;
+mod globals;
+mod hooks;
+mod instruments;
+mod interfaces;
+mod isolation;
+mod loaders;
+mod map_dump;
+mod namespaces;
+mod reboot;
+mod recovery;
+mod resources;
+mod settings;
+mod upgrade;
+mod uprobes;
+mod watching;
