@@ -201,7 +201,7 @@ fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault>
             not_in_object("global", name, node, bytecode, &choices(has))
         })?;
     let bytes = (object.encode(found.shape, &node.to_json()))
-        .map_err(|error| node.origin.fault(format!("global {name}: {error}")))?;
+        .map_err(|error| node.origin.fault(format!("global {}", error.within(name))))?;
     Ok(Global {
         map: found.map.clone(),
         offset: found.offset,

@@ -25,6 +25,21 @@ pub fn application_path(name: &str) -> String {
     path
 }
 
+/// The name of the application whose object is at `path`.
+pub fn application_name(path: &str) -> Option<String> {
+    let mut parts = path
+        .strip_prefix(APPLICATIONS_PATH)?
+        .strip_prefix('/')?
+        .split('_');
+    let mut name = parts.next()?.to_owned();
+    for part in parts {
+        let (code, rest) = part.split_at_checked(2)?;
+        name.push(u8::from_str_radix(code, 16).ok()?.into());
+        name.push_str(rest);
+    }
+    Some(name)
+}
+
 #[derive(Debug, zbus::DBusError)]
 #[zbus(prefix = "org.bpfapp.Error")]
 pub enum Error {

@@ -1,1 +1,123 @@
-fn main() {}
+//! Keeps eBPF applications loaded and attached as their files declare.
+//!
+//! All state is in bpffs and the store, and is sound at every moment. So stopping is just exiting.
+
+mod app;
+mod board;
+mod bus;
+mod context;
+mod disk;
+mod events;
+mod hooks;
+mod instance;
+mod jobs;
+mod maps;
+mod network;
+mod pending;
+mod pins;
+mod probes;
+mod store;
+mod supervisor;
+mod sys;
+mod version;
+mod watch;
+mod worker;
+
+use std::{path::PathBuf, process::exit, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result};
+use bpfapp_api::Paths;
+use clap::{CommandFactory, Parser};
+use context::Context;
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    signal::{SigSet, Signal},
+};
+use supervisor::Supervisor;
+use tracing_subscriber::{filter::LevelFilter, prelude::*};
+
+/// Keeps eBPF applications loaded and attached as their files declare
+///
+/// It runs in the foreground. Stopping it detaches nothing, and the next start carries on with
+/// what is in the kernel. SIGHUP reloads the settings and all drop-ins.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// Put every path under DIR, to run beside another instance
+    #[arg(long, value_name = "DIR", env = "BPFAPP_ROOT")]
+    root: Option<PathBuf>,
+    /// Print the manual page
+    #[arg(long)]
+    man: bool,
+    #[arg(long, hide = true)]
+    worker: bool,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+    let outcome = match arguments {
+        Arguments { worker: true, .. } => worker::serve().map_err(Into::into),
+        Arguments { man: true, .. } => clap_mangen::Man::new(Arguments::command())
+            .render(&mut std::io::stdout())
+            .map_err(Into::into),
+        Arguments { root, .. } => run(root),
+    };
+    if let Err(error) = outcome {
+        stop(Err(error));
+    }
+}
+
+fn run(root: Option<PathBuf>) -> Result<()> {
+    sys::use_one_heap();
+    start_logging();
+    // A writer that meets one of our read leases raises this, and its default is to kill.
+    SigSet::from(Signal::SIGIO).thread_block()?;
+    let (_, most_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
+
+    let paths = Paths::new(root.as_deref())?;
+    let _lock = instance::prepare(&paths)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        // Each busy application has a thread, so that none waits for another.
+        .max_blocking_threads(4096)
+        .thread_keep_alive(Duration::from_secs(1))
+        .build()?;
+    runtime.block_on(async {
+        let socket = bus::listen(&paths.socket())?;
+        let (jobs, queue) = jobs::Jobs::channel();
+        let context = Arc::new(Context::new(paths, jobs).context("cannot start")?);
+        let _ = context.read_settings();
+        let supervisor = Supervisor::new(context.clone());
+        tokio::select! {
+            biased;
+            ended = events::run(&context) => stop(ended.map_err(Into::into)),
+            () = supervisor.run(queue) => stop(Ok(())),
+            () = bus::serve(socket, &context) => stop(Ok(())),
+        }
+    })
+}
+
+/// Exits without running destructors: a chain that is dropped is unpinned.
+fn stop(outcome: Result<()>) -> ! {
+    if let Err(error) = &outcome {
+        eprintln!("bpfappd: {error:#}");
+    }
+    exit(outcome.is_err().into())
+}
+
+fn start_logging() {
+    let journal = std::env::var_os("JOURNAL_STREAM").and_then(|_| tracing_journald::layer().ok());
+    let journal = journal.map(|journal| journal.with_field_prefix(None));
+    let terminal = journal.is_none().then(|| {
+        tracing_subscriber::fmt::layer()
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .log_internal_errors(false)
+    });
+    tracing_subscriber::registry()
+        .with(LevelFilter::INFO)
+        .with(journal)
+        .with(terminal)
+        .init();
+}

@@ -1,0 +1,274 @@
+//! An application's status: what its last pass left, checked against the kernel at each reading.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use bpfapp_api::{
+    Digest, Fault, Name,
+    status::{LinkState, LinkStatus, MapStatus, ProgramStatus, State, Status},
+};
+use bpfapp_object::map_type_name;
+
+use super::targets::{self, Attachment};
+use crate::{
+    hooks::{Hooks, Observation},
+    version::Version,
+};
+
+/// A message lists this many links at most.
+const MOST_LINES: usize = 5;
+
+#[derive(Default)]
+pub struct Report {
+    pub files: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    pub desired_bytecode: Option<Digest>,
+    /// Why the application is switched off, if it is.
+    pub off: Option<String>,
+    /// Why the version that runs is not the declared one.
+    pub fault: Option<Fault>,
+    /// The declared version is on its way.
+    pub loading: bool,
+    /// A pass is moving links, so the kernel may be ahead of `attachments`.
+    pub switching: bool,
+    /// The version has been adopted, and `attachments` is not yet known.
+    pub unchecked: bool,
+    pub version: Option<Arc<Version>>,
+    pub attachments: Vec<Attachment>,
+}
+
+pub struct Observed {
+    pub status: Status,
+    /// The kernel no longer has what we put there.
+    pub drifted: bool,
+}
+
+impl Report {
+    pub fn failed_links(&self) -> impl Iterator<Item = &Attachment> {
+        self.attachments
+            .iter()
+            .filter(|link| matches!(link.state, targets::State::Failed(_)))
+    }
+
+    pub fn observe(&mut self, name: &Name, hooks: &Hooks) -> Observed {
+        let paths = |paths: &[PathBuf]| {
+            paths
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect()
+        };
+        let digest = |digest: Digest| format!("sha256:{digest}");
+        let mut status = Status {
+            name: name.to_string(),
+            files: paths(&self.files),
+            hidden: paths(&self.hidden),
+            desired_digest: self.desired_bytecode.map(digest).unwrap_or_default(),
+            ..Status::default()
+        };
+        let Some(version) = self.version.clone() else {
+            (status.state, status.message) = match (&self.fault, &self.off) {
+                (Some(fault), _) => (State::Failed, fault.to_string()),
+                (None, Some(reason)) => (State::Disabled, reason.clone()),
+                (None, None) => (State::Waiting, "loading".into()),
+            };
+            return Observed {
+                status,
+                drifted: false,
+            };
+        };
+
+        let mut drifted = false;
+        let mut links = BTreeMap::<_, Vec<_>>::new();
+        let mut enforced = version.is_whole() && !self.unchecked;
+        for attachment in &mut self.attachments {
+            let (link, lost) = observe_link(attachment, &version, hooks, self.switching);
+            drifted |= lost;
+            enforced &= attachment.optional || link.state == LinkState::Attached;
+            links
+                .entry(attachment.instance.program.clone())
+                .or_default()
+                .push(link);
+        }
+        let lost_pin = version.lost_pin().filter(|_| !self.switching);
+
+        let application = version.application();
+        status.description.clone_from(&application.description);
+        status.digest = if version.certain {
+            digest(application.bytecode)
+        } else {
+            String::new()
+        };
+        status.enforced = enforced;
+        for (name, program) in &application.programs {
+            let loaded = version
+                .programs
+                .iter()
+                .find(|(instance, _)| instance.program == *name);
+            status.programs.push(ProgramStatus {
+                name: name.clone(),
+                kind: program.kind.to_string(),
+                id: loaded.map_or(0, |(_, loaded)| loaded.id),
+                links: links.remove(name).unwrap_or_default(),
+            });
+        }
+        for (name, map) in &version.maps {
+            let pin = version.map_pin(name).display().to_string();
+            let kind = map_type_name(map.map_type).into();
+            status.maps.push(MapStatus {
+                name: name.clone(),
+                kind,
+                id: map.id,
+                pin,
+            });
+        }
+        let damage = lost_pin
+            .as_ref()
+            .map(|pin| format!("{} was removed by another tool", pin.display()));
+        let faults = self
+            .fault
+            .iter()
+            .map(Fault::to_string)
+            .chain(damage)
+            .collect();
+        (status.state, status.message) =
+            summarise(&status, faults, self.loading || !version.is_whole());
+        Observed {
+            status,
+            drifted: drifted || lost_pin.is_some(),
+        }
+    }
+}
+
+/// Also returns whether the link was lost since the last pass.
+fn observe_link(
+    attachment: &mut Attachment,
+    version: &Version,
+    hooks: &Hooks,
+    switching: bool,
+) -> (LinkStatus, bool) {
+    let mut link = LinkStatus {
+        target: attachment.label.clone(),
+        hook: attachment
+            .hook
+            .map(|hook| hook.to_string())
+            .unwrap_or_default(),
+        state: LinkState::Attached,
+        ..LinkStatus::default()
+    };
+    let awaiting = if attachment.optional {
+        LinkState::Skipped
+    } else {
+        LinkState::Waiting
+    };
+    let detached = || {
+        (
+            LinkState::Failed,
+            format!(
+                "{} is no longer attached to {}",
+                attachment.instance.program, attachment.label
+            ),
+        )
+    };
+    let lost = match &mut attachment.state {
+        targets::State::NoTarget(awaited) => {
+            return (
+                LinkStatus {
+                    state: awaiting,
+                    message: awaited.clone(),
+                    ..link
+                },
+                false,
+            );
+        }
+        targets::State::Failed(fault) => {
+            return (
+                LinkStatus {
+                    state: LinkState::Failed,
+                    message: fault.to_string(),
+                    ..link
+                },
+                false,
+            );
+        }
+        targets::State::OnHook { id, seat } => {
+            let program = version
+                .programs
+                .get(&attachment.instance)
+                .map_or(0, |loaded| loaded.id);
+            let lost = match if switching {
+                Observation::Changing
+            } else {
+                hooks.observe(*id, program)
+            } {
+                Observation::Seated(now) => seat.replace(now).and(None),
+                Observation::Changing => None,
+                Observation::Lost => Some(detached()),
+            };
+            if let Some(seat) = seat.clone().filter(|_| lost.is_none()) {
+                (link.mode, link.restored, link.chain) = (seat.mode, seat.restored, seat.chain);
+            }
+            lost
+        }
+        targets::State::Probing { probe, restored } => {
+            link.restored = *restored;
+            match () {
+                () if switching => None,
+                () if !probe.is_current() => {
+                    Some((awaiting, format!("{} has gone or changed", link.target)))
+                }
+                () if !probe
+                    .is_attached(&version.links_directory())
+                    .unwrap_or(true) =>
+                {
+                    Some(detached())
+                }
+                () => None,
+            }
+        }
+    };
+    match lost {
+        Some((state, message)) => (
+            LinkStatus {
+                state,
+                message,
+                ..link
+            },
+            true,
+        ),
+        None if link.restored > 0 => {
+            let message = format!(
+                "the link to {} was restored after another tool detached it",
+                link.target
+            );
+            (LinkStatus { message, ..link }, false)
+        }
+        None => (link, false),
+    }
+}
+
+fn summarise(status: &Status, mut faults: Vec<String>, loading: bool) -> (State, String) {
+    let messages = |state| -> Vec<_> {
+        let links = status.programs.iter().flat_map(|program| &program.links);
+        links
+            .filter(|link| link.state == state)
+            .map(|link| link.message.clone())
+            .collect()
+    };
+    let (attached, failed) = (messages(LinkState::Attached), messages(LinkState::Failed));
+    let waiting = messages(LinkState::Waiting);
+    let nothing_runs = attached.is_empty() && !failed.is_empty();
+    faults.extend(failed);
+    let (state, mut lines) = match () {
+        () if nothing_runs => (State::Failed, faults),
+        () if !faults.is_empty() => (State::Degraded, faults),
+        () if loading => (State::Waiting, vec!["loading".into()]),
+        () if !waiting.is_empty() => (State::Waiting, waiting),
+        () => (State::Ready, attached),
+    };
+    lines.retain(|line| !line.is_empty());
+    lines.dedup();
+    if lines.len() > MOST_LINES {
+        let more = lines.split_off(MOST_LINES).len();
+        lines.push(format!("and {more} more"));
+    }
+    (state, lines.join("\n"))
+}

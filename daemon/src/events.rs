@@ -1,0 +1,139 @@
+//! All that wakes the daemon, apart from D-Bus and the applications' own timers.
+
+use std::{
+    convert::Infallible,
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
+
+use bpfapp_api::{Fault, bus::Error};
+use tokio::{
+    io::Interest,
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{
+    context::Context,
+    jobs::{Cause, Task},
+    sys,
+};
+
+/// Runs until the daemon is told to stop.
+pub async fn run(context: &Arc<Context>) -> io::Result<()> {
+    let [own_namespace, other_namespaces] = context.network.sockets();
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let Err(error) = tokio::select! {
+        _ = terminate.recv() => return Ok(()),
+        _ = interrupt.recv() => return Ok(()),
+        failed = hangups(context) => failed,
+        failed = files(context) => failed,
+        failed = interfaces(context, own_namespace) => failed,
+        failed = interfaces(context, other_namespaces) => failed,
+        failed = mounts(context) => failed,
+        failed = audits(context) => failed,
+    };
+    Err(error)
+}
+
+/// Keeps the main thread free of work that may wait for the disk or the kernel's network lock.
+pub async fn off_thread<T: Send + 'static>(
+    context: &Arc<Context>,
+    work: impl FnOnce(&Context) -> T + Send + 'static,
+) -> T {
+    let context = context.clone();
+    let finished = tokio::task::spawn_blocking(move || work(&context)).await;
+    finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// Returns once all that is on disk has been applied or has failed.
+pub async fn reload(context: &Arc<Context>, force: bool) -> Result<(), Error> {
+    let (names, faults) = off_thread(context, |context| {
+        let settings = context.read_settings();
+        let (names, faults) = context.scan();
+        (
+            names,
+            settings.err().into_iter().chain(faults).collect::<Vec<_>>(),
+        )
+    })
+    .await;
+    let cause = if force {
+        Cause::RELOAD | Cause::FORCE
+    } else {
+        Cause::RELOAD
+    };
+    let passes: Vec<_> = names
+        .iter()
+        .map(|name| context.jobs.ask(name, Task::Pass(cause)))
+        .collect();
+    for pass in passes {
+        // Each application's status tells how it went.
+        let _ = pass.await;
+    }
+    if faults.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Failed(
+        faults
+            .iter()
+            .map(Fault::to_string)
+            .collect::<Vec<_>>()
+            .join("\n"),
+    ))
+}
+
+async fn hangups(context: &Arc<Context>) -> io::Result<Infallible> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    loop {
+        hangup.recv().await;
+        let context = context.clone();
+        // Its faults are in the log.
+        tokio::spawn(async move { reload(&context, false).await });
+    }
+}
+
+async fn files(context: &Arc<Context>) -> io::Result<Infallible> {
+    let inotify = sys::register(context.watcher.as_fd(), Interest::READABLE)?;
+    loop {
+        inotify.readable().await?.clear_ready();
+        if let Some(_ticket) = context.take_file_events() {
+            off_thread(context, Context::rescan).await;
+        }
+    }
+}
+
+async fn interfaces(context: &Arc<Context>, socket: BorrowedFd<'_>) -> io::Result<Infallible> {
+    // An overflow shows as an error on the socket.
+    let interest = Interest::READABLE | Interest::ERROR;
+    let socket = sys::register(socket, interest)?;
+    loop {
+        socket.ready(interest).await?.clear_ready();
+        off_thread(context, |context| context.network.catch_up()).await;
+    }
+}
+
+/// A namespace gets its name by a mount, of which inotify says nothing.
+async fn mounts(context: &Arc<Context>) -> io::Result<Infallible> {
+    context.network.namespaces_in_use.notified().await;
+    let file = File::open("/proc/self/mountinfo")?;
+    let mounts = sys::register(file.as_fd(), Interest::PRIORITY)?;
+    loop {
+        off_thread(context, |context| context.network.mounts_changed()).await;
+        mounts.ready(Interest::PRIORITY).await?.clear_ready();
+    }
+}
+
+async fn audits(context: &Arc<Context>) -> io::Result<Infallible> {
+    let mut settings = context.settings.subscribe();
+    loop {
+        let interval = context.settings().audit_interval;
+        let changed = settings.wait_for(|settings| settings.audit_interval != interval);
+        if tokio::time::timeout(interval, changed).await.is_err() {
+            off_thread(context, Context::audit).await;
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! The interfaces of each namespace in use, kept up to date by events.
+//!
+//! A socket inside a namespace would keep it alive. So both of ours are in the daemon's own, and
+//! one of them listens to the others through their namespace ids.
+
+mod namespace;
+mod netlink;
+mod primary;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+};
+
+use bpfapp_api::{Name, NetworkLink};
+pub use namespace::Namespace;
+use netlink::{Message, Socket};
+use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
+use parking_lot::Mutex;
+pub use primary::{Primary, default_route};
+use tokio::sync::Notify;
+
+use crate::{
+    jobs::{Cause, Jobs},
+    sys,
+};
+
+const EVENT_BUFFER_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Interface {
+    pub name: String,
+    /// Higher for an interface that took over the index of an earlier one.
+    pub incarnation: u64,
+}
+
+/// A namespace's interfaces by index.
+pub type Table = BTreeMap<u32, Interface>;
+
+pub struct Network {
+    own_events: Socket,
+    other_events: Socket,
+    state: Mutex<State>,
+    jobs: Jobs,
+    /// Fires once an application names a namespace: from then on, mounts matter.
+    pub namespaces_in_use: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// By namespace id; `None` is the daemon's own.
+    tables: HashMap<Option<i32>, Arc<Table>>,
+    ids: HashMap<u64, i32>,
+    followers: HashMap<Name, Vec<NetworkLink>>,
+    incarnations: u64,
+}
+
+/// What a batch of events touched.
+#[derive(Default)]
+struct Changes {
+    names: BTreeSet<String>,
+    routes: bool,
+    namespaces: bool,
+    unknown: bool,
+}
+
+impl Network {
+    pub fn new(jobs: Jobs) -> io::Result<Self> {
+        let (own_events, other_events) = (Socket::open()?, Socket::open()?);
+        for socket in [&own_events, &other_events] {
+            setsockopt(socket, RcvBufForce, &EVENT_BUFFER_BYTES)?;
+        }
+        sys::set_netlink_option(&other_events, libc::NETLINK_LISTEN_ALL_NSID, 1)?;
+        let (state, namespaces_in_use) = Default::default();
+        Ok(Self {
+            own_events,
+            other_events,
+            state,
+            jobs,
+            namespaces_in_use,
+        })
+    }
+
+    pub fn sockets(&self) -> [BorrowedFd<'_>; 2] {
+        [self.own_events.as_fd(), self.other_events.as_fd()]
+    }
+
+    /// From now on `name` is woken by the events that matter to `links`. Events that matter to
+    /// nobody are never subscribed to.
+    pub fn follow(&self, name: &Name, links: Vec<NetworkLink>) -> io::Result<()> {
+        let needs: BTreeSet<_> = links
+            .iter()
+            .map(|link| (link.netns.is_some(), link.interfaces.primary))
+            .collect();
+        for (elsewhere, primary) in needs {
+            self.own_events.subscribe(libc::RTNLGRP_LINK)?;
+            if elsewhere {
+                self.other_events.subscribe(libc::RTNLGRP_LINK)?;
+                self.own_events.subscribe(libc::RTNLGRP_NSID)?;
+                self.namespaces_in_use.notify_one();
+            }
+            // A path may lead to our own namespace too.
+            let sockets = [
+                (&self.own_events, primary),
+                (&self.other_events, primary && elsewhere),
+            ];
+            for (socket, _) in sockets.into_iter().filter(|(_, needed)| *needed) {
+                socket.subscribe(libc::RTNLGRP_IPV4_ROUTE)?;
+                socket.subscribe(libc::RTNLGRP_IPV6_ROUTE)?;
+            }
+        }
+        let followers = &mut self.state.lock().followers;
+        if links.is_empty() {
+            followers.remove(name);
+        } else {
+            followers.insert(name.clone(), links);
+        }
+        Ok(())
+    }
+
+    /// The interfaces of a followed namespace as they are now.
+    pub fn interfaces(&self, namespace: &Namespace) -> io::Result<Arc<Table>> {
+        let mut state = self.state.lock();
+        self.catch_up_locked(&mut state);
+        let id = match (namespace.file(), state.ids.get(&namespace.cookie)) {
+            (None, _) => None,
+            (Some(_), Some(id)) => Some(*id),
+            (Some(file), None) => Some(Socket::open()?.assign_namespace_id(file)?),
+        };
+        if let Some(table) = state.tables.get(&id) {
+            return Ok(table.clone());
+        }
+        let listed = namespace.enter(Socket::open)?.interfaces()?.into_iter();
+        let table: Arc<Table> = Arc::new(
+            listed
+                .filter_map(|message| match message {
+                    Message::Interface { index, name } => Some((
+                        index,
+                        Interface {
+                            name,
+                            incarnation: 0,
+                        },
+                    )),
+                    _ => None,
+                })
+                .collect(),
+        );
+        state.ids.extend(id.map(|id| (namespace.cookie, id)));
+        state.tables.insert(id, table.clone());
+        self.catch_up_locked(&mut state);
+        Ok(state.tables.get(&id).cloned().unwrap_or(table))
+    }
+
+    /// Takes in the queued events, and wakes the applications that they concern.
+    pub fn catch_up(&self) {
+        self.catch_up_locked(&mut self.state.lock());
+    }
+
+    /// A namespace may have been given a name, or have lost it.
+    pub fn mounts_changed(&self) {
+        self.wake(
+            &self.state.lock(),
+            &Changes {
+                namespaces: true,
+                ..Changes::default()
+            },
+        );
+    }
+
+    fn catch_up_locked(&self, state: &mut State) {
+        let mut changes = Changes::default();
+        let others = self.other_events.drain(|id, event| {
+            if id.is_some() {
+                state.take_in(id, event, &mut changes);
+            }
+        });
+        let own = self
+            .own_events
+            .drain(|_, event| state.take_in(None, event, &mut changes));
+        if own.and(others).is_err() {
+            state.tables.clear();
+            state.ids.clear();
+            changes.unknown = true;
+        }
+        self.wake(state, &changes);
+    }
+
+    fn wake(&self, state: &State, changes: &Changes) {
+        if changes.names.is_empty() && !(changes.routes || changes.namespaces || changes.unknown) {
+            return;
+        }
+        let concerns = |link: &NetworkLink| {
+            changes.unknown
+                || (changes.routes && link.interfaces.primary)
+                || (changes.namespaces && link.netns.is_some())
+                || changes
+                    .names
+                    .iter()
+                    .any(|name| link.interfaces.matches(name))
+        };
+        for (name, _) in state
+            .followers
+            .iter()
+            .filter(|(_, links)| links.iter().any(concerns))
+        {
+            self.jobs.wake(name, Cause::TARGETS);
+        }
+    }
+}
+
+impl State {
+    fn take_in(&mut self, id: Option<i32>, event: Message, changes: &mut Changes) {
+        if let Message::NamespaceGone(gone) = event {
+            changes.namespaces |= self.tables.remove(&Some(gone)).is_some();
+            return self.ids.retain(|_, id| *id != gone);
+        }
+        let Some(table) = self.tables.get_mut(&id) else {
+            return;
+        };
+        // The routes of an interface that goes down vanish with no event of their own.
+        changes.routes = true;
+        match event {
+            Message::Interface { index, name } => {
+                let known = table.get(&index);
+                if known.is_some_and(|known| known.name == name) {
+                    return;
+                }
+                self.incarnations += 1;
+                let incarnation = known.map_or(self.incarnations, |known| known.incarnation);
+                changes.names.insert(name.clone());
+                let renamed = Arc::make_mut(table).insert(index, Interface { name, incarnation });
+                changes
+                    .names
+                    .extend(renamed.map(|interface| interface.name));
+            }
+            Message::InterfaceGone { index } => {
+                changes
+                    .names
+                    .extend(Arc::make_mut(table).remove(&index).map(|gone| gone.name));
+            }
+            _ => {}
+        }
+    }
+}

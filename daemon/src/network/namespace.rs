@@ -1,0 +1,122 @@
+use std::{
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::OpenOptionsExt,
+    },
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use nix::sched::{CloneFlags, setns};
+
+use super::netlink::Socket;
+use crate::sys;
+
+/// An open network namespace. It keeps the namespace alive, so none outlasts a pass.
+#[derive(Clone)]
+pub struct Namespace {
+    pub cookie: u64,
+    /// How to open it again, and the open file; none for the daemon's own.
+    other: Option<Arc<(PathBuf, File)>>,
+}
+
+/// The daemon's own namespace and its cookie.
+fn home() -> io::Result<&'static (File, u64)> {
+    static HOME: OnceLock<(File, u64)> = OnceLock::new();
+    if let Some(home) = HOME.get() {
+        return Ok(home);
+    }
+    let home = (
+        File::open("/proc/self/ns/net")?,
+        sys::netns_cookie(&Socket::open()?)?,
+    );
+    Ok(HOME.get_or_init(|| home))
+}
+
+impl Namespace {
+    /// `None` if `path` is not a network namespace, or not yet.
+    pub fn open(path: Option<&Path>) -> io::Result<Option<Self>> {
+        let home = Self {
+            cookie: home()?.1,
+            other: None,
+        };
+        let Some(path) = path else {
+            return Ok(Some(home));
+        };
+        let open = || {
+            if !path.metadata()?.is_file() {
+                return Err(nix::Error::EINVAL.into());
+            }
+            let file = File::options()
+                .read(true)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(path)?;
+            let other = Self {
+                cookie: 0,
+                other: Some(Arc::new((path.into(), file))),
+            };
+            let cookie = sys::netns_cookie(&other.enter(Socket::open)?)?;
+            Ok::<_, io::Error>(if cookie == home.cookie {
+                home
+            } else {
+                Self { cookie, ..other }
+            })
+        };
+        match open() {
+            Err(error) => match error.raw_os_error() {
+                Some(libc::ENOENT | libc::ENOTDIR | libc::ESRCH | libc::EINVAL) => Ok(None),
+                _ => Err(error),
+            },
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Opens `path` if it still leads to the namespace with this cookie.
+    pub fn reopen(path: Option<&Path>, cookie: u64) -> io::Result<Option<Self>> {
+        Ok(Self::open(path)?.filter(|namespace| namespace.cookie == cookie))
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.other.as_ref().map(|other| other.0.as_path())
+    }
+
+    /// `None` for the daemon's own namespace.
+    pub(super) fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.other.as_ref().map(|other| other.1.as_fd())
+    }
+
+    /// Runs `work` with this thread in the namespace.
+    pub fn enter<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        struct ReturnTo(&'static File);
+        impl Drop for ReturnTo {
+            fn drop(&mut self) {
+                if let Err(error) = setns(self.0, CloneFlags::CLONE_NEWNET) {
+                    // The thread would go on to attach programs in the wrong namespace.
+                    tracing::error!("cannot return to our own network namespace: {error}");
+                    std::process::abort();
+                }
+            }
+        }
+        let Some(file) = self.file() else {
+            return work();
+        };
+        let home = &home()?.0;
+        setns(file, CloneFlags::CLONE_NEWNET)?;
+        let _return = ReturnTo(home);
+        work()
+    }
+
+    /// The kind of qdisc that holds an interface's TC filters, if it has one.
+    pub fn filter_qdisc(&self, interface: u32) -> io::Result<Option<String>> {
+        Ok(self
+            .enter(Socket::open)?
+            .qdiscs()?
+            .into_iter()
+            .find_map(|qdisc| match qdisc {
+                super::Message::FilterQdisc { index, kind } if index == interface => Some(kind),
+                _ => None,
+            }))
+    }
+}

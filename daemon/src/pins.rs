@@ -1,0 +1,178 @@
+//! Our directory in bpffs.
+
+use std::{
+    fmt::Write,
+    fs, io,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+use bpfapp_api::{Name, Paths};
+
+use crate::sys;
+
+pub struct Pins {
+    root: PathBuf,
+}
+
+impl Pins {
+    pub fn new(paths: &Paths) -> Self {
+        Self {
+            root: paths.bpffs().join("bpfapp"),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The version that runs.
+    pub fn current(&self, name: &Name) -> PathBuf {
+        self.root.join("apps").join(escape(name))
+    }
+
+    /// The version that is on its way in, or out.
+    pub fn staging(&self, name: &Name) -> PathBuf {
+        self.root.join("staging").join(escape(name))
+    }
+
+    pub fn hooks(&self) -> PathBuf {
+        self.root.join("hooks")
+    }
+
+    pub fn chains(&self) -> PathBuf {
+        self.root.join("chains")
+    }
+
+    pub fn applications(&self) -> impl Iterator<Item = Name> {
+        let pinned = ["apps", "staging"].map(|directory| entries(&self.root.join(directory)));
+        pinned
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| unescape(&entry)?.parse().ok())
+    }
+}
+
+/// bpffs allows no dot in a name, and an object may name its parts as it likes.
+pub fn escape(name: &str) -> String {
+    let mut escaped = String::with_capacity(name.len());
+    for byte in name.bytes() {
+        if byte.is_ascii_alphanumeric() || b"_-@".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            let _ = write!(escaped, "%{byte:02x}");
+        }
+    }
+    escaped
+}
+
+pub fn unescape(escaped: &str) -> Option<String> {
+    let mut parts = escaped.split('%');
+    let mut bytes = parts.next()?.as_bytes().to_vec();
+    for part in parts {
+        let (code, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(code, 16).ok()?);
+        bytes.extend(rest.as_bytes());
+    }
+    String::from_utf8(bytes).ok()
+}
+
+/// The names in a directory; none if it is not there.
+pub fn entries(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect()
+}
+
+/// Removes whatever is at `path`, if anything is.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) => match error.kind() {
+            io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(()),
+            _ => Err(error),
+        },
+        done => done,
+    }
+}
+
+/// Pins `object` in place of whatever is at `path`.
+pub fn replace(object: &impl AsFd, path: &Path) -> io::Result<()> {
+    if sys::pin(object, path).is_ok() {
+        return Ok(());
+    }
+    remove(path)?;
+    make_directory(&path.with_file_name(""))?;
+    sys::pin(object, path)
+}
+
+/// Makes sure that `path` is a directory, whatever was there.
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path).or_else(|_| {
+        remove(&path.components().collect::<PathBuf>())?;
+        fs::create_dir_all(path)
+    })
+}
+
+#[derive(Clone, Copy)]
+pub enum Pinned {
+    Map,
+    Program,
+    Link,
+}
+
+impl Pinned {
+    /// Opens a pin. `None` means that it is missing or is something else; an error, that we cannot
+    /// tell, which must never pass for a loss.
+    pub fn open(self, path: &Path) -> io::Result<Option<OwnedFd>> {
+        let Some(object) = open_any(path)? else {
+            return Ok(None);
+        };
+        let kind = fs::read_link(format!("/proc/self/fd/{}", object.as_raw_fd()))?;
+        let expected = match self {
+            Self::Map => "map",
+            Self::Program => "prog",
+            Self::Link => "link",
+        };
+        Ok(kind.to_string_lossy().contains(expected).then_some(object))
+    }
+}
+
+/// Whether `path` still pins the object with this id.
+pub fn holds(path: &Path, id: u32) -> io::Result<bool> {
+    open_any(path)?.map_or(Ok(false), |object| Ok(sys::id_of(&object)? == id))
+}
+
+fn open_any(path: &Path) -> io::Result<Option<OwnedFd>> {
+    match sys::open_pin(path) {
+        Err(error) if is_shortage(&error) => Err(error),
+        opened => Ok(opened.ok()),
+    }
+}
+
+/// Whether a call failed for want of descriptors or memory, and so says nothing about its subject.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_name_becomes_one_bpffs_entry_and_comes_back(name in ".*") {
+            let escaped = escape(&name);
+            prop_assert!(!escaped.contains(['.', '/', '\0', '+']));
+            prop_assert_eq!(unescape(&escaped), Some(name));
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Gives each application its jobs, one at a time, and wakes it when it has asked to be.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bpfapp_api::{Name, bus::Error};
+use tokio::{sync::mpsc::UnboundedReceiver, task::JoinSet, time::sleep_until};
+
+use crate::{
+    app::App,
+    context::Context,
+    hooks::HookId,
+    jobs::{Cause, Job, Task},
+    pending::Ticket,
+};
+
+/// How long after the last pass the workers go and the store is collected.
+const LULL: Duration = Duration::from_secs(2);
+
+struct Slot {
+    /// `None` while a pass has it.
+    app: Option<Box<App>>,
+    queue: VecDeque<Job>,
+    due: Option<Instant>,
+}
+
+pub struct Supervisor {
+    context: Arc<Context>,
+    slots: HashMap<Name, Slot>,
+    /// The hooks of the applications that an earlier daemon left.
+    adopted_hooks: BTreeMap<Name, BTreeMap<HookId, bool>>,
+    passes: JoinSet<Box<App>>,
+    timers: BTreeSet<(Instant, Name)>,
+    tidy_at: Option<Instant>,
+}
+
+impl Supervisor {
+    /// Queues a first pass for every application that has a file or has left a trace.
+    pub fn new(context: Arc<Context>) -> Self {
+        let adopted_hooks = context.hooks.memberships();
+        let (mut names, _) = context.scan();
+        names.extend(
+            context
+                .pins
+                .applications()
+                .chain(context.store.applications()),
+        );
+        names.extend(adopted_hooks.keys().cloned());
+        names
+            .iter()
+            .for_each(|name| context.jobs.wake(name, Cause::FILES));
+        let (slots, passes, timers) = Default::default();
+        Self {
+            context,
+            slots,
+            adopted_hooks,
+            passes,
+            timers,
+            tidy_at: Some(Instant::now() + LULL),
+        }
+    }
+
+    pub async fn run(mut self, mut jobs: UnboundedReceiver<Job>) {
+        let mut arrived = Vec::new();
+        loop {
+            let next_timer = self.timers.first().map(|(at, _)| *at);
+            tokio::select! {
+                biased;
+                _ = jobs.recv_many(&mut arrived, usize::MAX) => {
+                    let names: Vec<_> = arrived.drain(..).map(|job| self.enqueue(job)).collect();
+                    // All are announced before any starts, so that the hooks expect them together.
+                    let arrivals: Vec<_> = names.iter().map(|_| self.context.arrivals.announce()).collect();
+                    names.iter().zip(arrivals).for_each(|(name, arrival)| self.start(name, arrival));
+                }
+                Some(finished) = self.passes.join_next() => {
+                    self.finish(finished.expect("a pass catches its own panics"));
+                }
+                () = sleep_until_some(next_timer) => {
+                    if let Some((_, name)) = self.timers.pop_first() {
+                        self.context.jobs.wake(&name, Cause::TIMER);
+                    }
+                }
+                () = sleep_until_some(self.tidy_at) => {
+                    self.tidy_at = None;
+                    let context = self.context.clone();
+                    tokio::task::spawn_blocking(move || context.tidy());
+                }
+            }
+        }
+    }
+
+    fn enqueue(&mut self, job: Job) -> Name {
+        let name = job.name.clone();
+        let slot = self.slots.entry(name.clone()).or_insert_with(|| {
+            let hooks = self.adopted_hooks.remove(&name).unwrap_or_default();
+            let app = App::new(name.clone(), self.context.clone(), hooks);
+            if matches!(job.task, Task::Pass(_)) {
+                app.announce();
+            }
+            Slot {
+                app: Some(Box::new(app)),
+                queue: VecDeque::new(),
+                due: None,
+            }
+        });
+        slot.queue.push_back(job);
+        name
+    }
+
+    /// Starts the application's next task, unless it is busy. Passes that are queued become one.
+    fn start(&mut self, name: &Name, arrival: Ticket) {
+        let Some(slot) = self.slots.get_mut(name).filter(|slot| slot.app.is_some()) else {
+            return;
+        };
+        let Some(Job {
+            mut task,
+            reply,
+            unreported,
+            ..
+        }) = slot.queue.pop_front()
+        else {
+            return;
+        };
+        let (mut replies, mut unreported) = (Vec::from_iter(reply), vec![unreported]);
+        while let Task::Pass(cause) = &mut task
+            && let Some(&Job {
+                task: Task::Pass(more),
+                ..
+            }) = slot.queue.front()
+            && let Some(job) = slot.queue.pop_front()
+        {
+            *cause = *cause | more;
+            replies.extend(job.reply);
+            unreported.push(job.unreported);
+        }
+        let (Some(mut app), context) = (slot.app.take(), self.context.clone()) else {
+            return;
+        };
+        self.passes.spawn_blocking(move || {
+            let _active = context.activity.read();
+            let answer = app.run(task, arrival, unreported);
+            let last = replies.pop();
+            for reply in replies {
+                let _ = reply.send(
+                    answer
+                        .as_ref()
+                        .cloned()
+                        .map_err(|error| Error::Failed(error.message())),
+                );
+            }
+            let _ = last.map(|reply| reply.send(answer));
+            app
+        });
+    }
+
+    fn finish(&mut self, app: Box<App>) {
+        let name = app.entry.name.clone();
+        let Some(slot) = self.slots.get_mut(&name) else {
+            return;
+        };
+        if let Some(due) = std::mem::replace(&mut slot.due, app.due()) {
+            self.timers.remove(&(due, name.clone()));
+        }
+        self.timers.extend(slot.due.map(|due| (due, name.clone())));
+        self.tidy_at = Some(Instant::now() + LULL);
+        if app.is_gone() && slot.queue.is_empty() {
+            app.stop_following();
+            self.slots.remove(&name);
+        } else {
+            slot.app = Some(app);
+            self.start(&name, self.context.arrivals.announce());
+        }
+    }
+}
+
+async fn sleep_until_some(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time.into()).await,
+        None => std::future::pending().await,
+    }
+}

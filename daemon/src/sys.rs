@@ -1,0 +1,239 @@
+//! The calls for which neither aya, libbpf-rs nor nix has a safe form that takes descriptors.
+#![expect(unsafe_code, reason = "thin wrappers around libbpf and libc")]
+
+use std::{
+    ffi::{CString, c_int},
+    io,
+    num::NonZeroUsize,
+    os::{
+        fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::Path,
+    ptr,
+};
+
+use libbpf_sys::{bpf_link_create_opts, bpf_link_info, bpf_prog_info};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+use tokio::io::{Interest, unix::AsyncFd};
+
+/// Both libbpf and libc return a negative number and set errno.
+fn check(result: c_int) -> io::Result<c_int> {
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}
+
+fn raw(fd: impl AsFd) -> c_int {
+    fd.as_fd().as_raw_fd()
+}
+
+pub fn open_pin(path: &Path) -> io::Result<OwnedFd> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path is a C string, and a descriptor that comes back is new.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_obj_get(
+            path.as_ptr(),
+        ))?))
+    }
+}
+
+pub fn pin(object: &impl AsFd, path: &Path) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path is a C string.
+    check(unsafe { libbpf_sys::bpf_obj_pin(raw(object), path.as_ptr()) }).map(drop)
+}
+
+pub fn program_by_id(id: u32) -> io::Result<OwnedFd> {
+    // SAFETY: a descriptor that comes back is new.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(check(
+            libbpf_sys::bpf_prog_get_fd_by_id(id),
+        )?))
+    }
+}
+
+pub fn map_by_id(id: u32) -> io::Result<OwnedFd> {
+    // SAFETY: a descriptor that comes back is new.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(check(
+            libbpf_sys::bpf_map_get_fd_by_id(id),
+        )?))
+    }
+}
+
+pub fn link_by_id(id: u32) -> io::Result<OwnedFd> {
+    // SAFETY: a descriptor that comes back is new.
+    unsafe {
+        Ok(OwnedFd::from_raw_fd(check(
+            libbpf_sys::bpf_link_get_fd_by_id(id),
+        )?))
+    }
+}
+
+/// # Safety
+/// `T` is plain data, and any buffer that `info` points to has the length that it states.
+unsafe fn fill_info<T>(object: &impl AsFd, mut info: T) -> io::Result<T> {
+    let mut length = size_of::<T>() as u32;
+    // SAFETY: the kernel writes at most `length` bytes, and the caller vouches for the rest.
+    check(unsafe {
+        libbpf_sys::bpf_obj_get_info_by_fd(raw(object), (&raw mut info).cast(), &raw mut length)
+    })?;
+    Ok(info)
+}
+
+/// The id of a program, map or link: the information of each starts with its type and its id.
+pub fn id_of(object: &impl AsFd) -> io::Result<u32> {
+    // SAFETY: two integers and no pointer.
+    unsafe { fill_info(object, [0_u32; 2]) }.map(|[_, id]| id)
+}
+
+/// The ids of the maps that a program uses.
+pub fn maps_of(program: &impl AsFd) -> io::Result<Vec<u32>> {
+    // SAFETY: all zeros point to no buffer.
+    let count = unsafe { fill_info(program, bpf_prog_info::default()) }?.nr_map_ids;
+    let mut ids = vec![0_u32; count as usize];
+    let info = bpf_prog_info {
+        nr_map_ids: count,
+        map_ids: ids.as_mut_ptr() as u64,
+        ..Default::default()
+    };
+    // SAFETY: `ids` has room for `count` ids.
+    unsafe { fill_info(program, info) }?;
+    Ok(ids)
+}
+
+pub struct LinkFacts {
+    pub program: u32,
+    /// False for a network link that has lost its interface or was detached.
+    pub attached: bool,
+}
+
+pub fn link_facts(link: &impl AsFd) -> io::Result<LinkFacts> {
+    // SAFETY: all zeros point to no buffer.
+    let info = unsafe { fill_info(link, bpf_link_info::default()) }?;
+    let attached = match info.type_ {
+        // SAFETY: the link's type says which member of the union was written.
+        libbpf_sys::BPF_LINK_TYPE_XDP => unsafe { info.__bindgen_anon_1.xdp.ifindex != 0 },
+        // SAFETY: likewise.
+        libbpf_sys::BPF_LINK_TYPE_TCX => unsafe { info.__bindgen_anon_1.tcx.ifindex != 0 },
+        _ => true,
+    };
+    Ok(LinkFacts {
+        program: info.prog_id,
+        attached,
+    })
+}
+
+/// aya would find the interface by name, which a rename can change, and for XDP it falls back to
+/// netlink, which can replace another tool's program.
+pub fn link_to_interface(
+    program: &impl AsFd,
+    ifindex: u32,
+    attach_type: u32,
+    flags: u32,
+) -> io::Result<OwnedFd> {
+    let options = bpf_link_create_opts {
+        sz: size_of::<bpf_link_create_opts>() as _,
+        flags,
+        ..Default::default()
+    };
+    // SAFETY: the options state their size, and a descriptor that comes back is new.
+    unsafe {
+        let link = libbpf_sys::bpf_link_create(raw(program), ifindex as _, attach_type, &options);
+        Ok(OwnedFd::from_raw_fd(check(link)?))
+    }
+}
+
+pub fn update_link(link: &impl AsFd, program: &impl AsFd) -> io::Result<()> {
+    // SAFETY: the options may be null.
+    check(unsafe { libbpf_sys::bpf_link_update(raw(link), raw(program), ptr::null()) }).map(drop)
+}
+
+pub fn detach_link(link: &impl AsFd) -> io::Result<()> {
+    // SAFETY: takes only a descriptor.
+    check(unsafe { libbpf_sys::bpf_link_detach(raw(link)) }).map(drop)
+}
+
+/// Writes part of the one value of a mappable array, while programs go on writing the rest.
+pub fn write_in_place(map: &impl AsFd, size: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
+    assert!(
+        offset + bytes.len() <= size,
+        "a variable lies inside its section"
+    );
+    let length = NonZeroUsize::new(size).ok_or(io::ErrorKind::InvalidInput)?;
+    // SAFETY: the mapping is new and `size` bytes long, and only raw pointers touch it.
+    unsafe {
+        let start = mmap(
+            None,
+            length,
+            ProtFlags::PROT_WRITE,
+            MapFlags::MAP_SHARED,
+            map,
+            0,
+        )?;
+        ptr::copy_nonoverlapping(
+            bytes.as_ptr(),
+            start.as_ptr().cast::<u8>().add(offset),
+            bytes.len(),
+        );
+        Ok(munmap(start, size)?)
+    }
+}
+
+/// Returns once every program that was running has finished.
+pub fn wait_for_running_programs() {
+    // SAFETY: takes no pointer.
+    if unsafe { libc::syscall(libc::SYS_membarrier, libc::MEMBARRIER_CMD_GLOBAL, 0, 0) } < 0 {
+        // A tickless kernel refuses the call; no program runs for this long.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+}
+
+/// Keeps writers out of `file` until it is closed. Fails with `WouldBlock` if it has one now.
+pub fn take_read_lease(file: &impl AsFd) -> io::Result<()> {
+    // SAFETY: takes no pointer.
+    check(unsafe { libc::fcntl(raw(file), libc::F_SETLEASE, libc::F_RDLCK) }).map(drop)
+}
+
+pub fn set_netlink_option(socket: &impl AsFd, option: c_int, value: u32) -> io::Result<()> {
+    let pointer = (&raw const value).cast();
+    // SAFETY: `value` has the four bytes stated.
+    check(unsafe { libc::setsockopt(raw(socket), libc::SOL_NETLINK, option, pointer, 4) }).map(drop)
+}
+
+/// Identifies a socket's network namespace. Unlike an inode number, it is never used again.
+pub fn netns_cookie(socket: &impl AsFd) -> io::Result<u64> {
+    const SO_NETNS_COOKIE: c_int = 71;
+    let (mut cookie, mut length) = (0_u64, 8);
+    let pointer = (&raw mut cookie).cast();
+    // SAFETY: `cookie` has the eight bytes stated.
+    check(unsafe {
+        libc::getsockopt(
+            raw(socket),
+            libc::SOL_SOCKET,
+            SO_NETNS_COOKIE,
+            pointer,
+            &raw mut length,
+        )
+    })?;
+    Ok(cookie)
+}
+
+pub fn register(fd: BorrowedFd<'_>, interest: Interest) -> io::Result<AsyncFd<BorrowedFd<'_>>> {
+    // SAFETY: the borrow keeps the descriptor open and the same.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+}
+
+/// glibc gives each thread an arena of its own, and cannot hand those back whole.
+pub fn use_one_heap() {
+    // SAFETY: takes no pointer.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
+pub fn return_free_memory() {
+    // SAFETY: takes no pointer.
+    unsafe { libc::malloc_trim(0) };
+}

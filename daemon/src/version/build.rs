@@ -1,0 +1,313 @@
+//! Building a version in its staging directory, beside the one that runs.
+
+use std::{fs, io, path::PathBuf};
+
+use bpfapp_api::{Application, Bytecode, Fault};
+use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
+use bpfapp_object::{Kind, Object, Role};
+
+use super::{
+    Instance, Version,
+    plan::{Batch, Fate, Old, Plan, plan},
+    retire,
+};
+use crate::{
+    maps::{DataSection, TypedMap},
+    pins,
+    store::{Record, Store},
+    worker::Workers,
+};
+
+/// A version that has been planned, and not yet loaded.
+pub struct Build<'a> {
+    record: &'a Record,
+    bytecode: &'a Bytecode,
+    old: Option<&'a Version>,
+    /// The old version's object, if it is another and the store has it.
+    old_bytecode: Option<Bytecode>,
+    plan: Plan,
+}
+
+impl<'a> Build<'a> {
+    pub fn plan(
+        record: &'a Record,
+        bytecode: &'a Bytecode,
+        old: Option<&'a Version>,
+        store: &Store,
+    ) -> Result<Self, Fault> {
+        let other = old
+            .map(|old| old.application().bytecode)
+            .filter(|old| *old != bytecode.digest);
+        let old_bytecode = match other.filter(|digest| store.has_bytecode(*digest)) {
+            Some(digest) => Some(store.bytecode(digest)?),
+            None => None,
+        };
+        let before = before(old, bytecode, old_bytecode.as_ref());
+        let plan = plan(&record.application, &bytecode.object, before)?;
+        Ok(Self {
+            record,
+            bytecode,
+            old,
+            old_bytecode,
+            plan,
+        })
+    }
+
+    pub fn loads_programs(&self) -> bool {
+        !self.plan.loads.is_empty()
+    }
+
+    /// Loads and verifies everything. Nothing that runs is touched, and a failure leaves nothing.
+    pub fn stage(
+        &self,
+        directory: PathBuf,
+        store: &Store,
+        workers: &Workers,
+    ) -> Result<Version, Fault> {
+        let mut version = Version {
+            directory,
+            generation: self.old.map_or(0, |old| old.generation) + 1,
+            record: self.record.clone(),
+            certain: true,
+            maps: Default::default(),
+            programs: Default::default(),
+        };
+        match self.fill(&mut version, store, workers) {
+            Ok(()) => Ok(version),
+            Err(fault) => {
+                let _ = retire(&version.directory);
+                Err(fault)
+            }
+        }
+    }
+
+    fn fill(&self, version: &mut Version, store: &Store, workers: &Workers) -> Result<(), Fault> {
+        let origin = &self.record.application.bytecode_origin;
+        let unpinnable = |error| {
+            origin
+                .fault(format!("cannot pin the application: {error}"))
+                .passing()
+        };
+        self.carry_over_pins(version).map_err(unpinnable)?;
+        for batch in &self.plan.loads {
+            match workers.load(self.request(version, batch), &self.bytecode.bytes) {
+                Err(error) if batch.optional && error.cause == Cause::NoTarget => {}
+                loaded => loaded.map_err(|error| self.blame(&error))?,
+            }
+        }
+        version.read_pins().map_err(unpinnable)?;
+        if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
+            self.carry_over_contents(version, old)?;
+        }
+        version.seal(store).map_err(unpinnable)
+    }
+
+    /// What is kept has a pin in both versions, so that either can be removed whole.
+    fn carry_over_pins(&self, version: &Version) -> io::Result<()> {
+        retire(&version.directory)?;
+        pins::make_directory(&version.directory)?;
+        for part in ["maps", "programs", "images"] {
+            fs::create_dir(version.directory.join(part))?;
+        }
+        let Some(old) = self.old else { return Ok(()) };
+        for (name, _) in self
+            .plan
+            .maps
+            .iter()
+            .filter(|(_, fate)| **fate == Fate::Keep)
+        {
+            fs::hard_link(old.map_pin(name), version.map_pin(name))?;
+        }
+        for instance in &self.plan.kept_programs {
+            fs::hard_link(old.program_pin(instance), version.program_pin(instance))?;
+            if old.programs[instance].image.is_some() {
+                fs::hard_link(old.image_pin(instance), version.image_pin(instance))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn request(&self, version: &Version, batch: &Batch) -> Load {
+        let application = &self.record.application;
+        let program = |instance: &Instance| ProgramLoad {
+            name: instance.program.clone(),
+            function: instance.function.clone(),
+            pin: version.program_pin(instance),
+            image: matches!(
+                application.programs[&instance.program].kind,
+                Kind::Xdp | Kind::Tc
+            )
+            .then(|| version.image_pin(instance)),
+        };
+        let maps = application.maps.iter().map(|(name, options)| {
+            (
+                name.clone(),
+                MapLoad {
+                    pin: version.map_pin(name),
+                    max_entries: options.max_entries,
+                },
+            )
+        });
+        let globals = application.globals.values().cloned();
+        Load {
+            loader: self.bytecode.object.loader,
+            programs: batch.instances.iter().map(program).collect(),
+            maps: maps.collect(),
+            globals: globals
+                .map(|g| Patch {
+                    map: g.map,
+                    offset: g.offset,
+                    bytes: g.bytes,
+                })
+                .collect(),
+        }
+    }
+
+    fn blame(&self, error: &Error) -> Fault {
+        let application = &self.record.application;
+        let (origin, object) = (&application.bytecode_origin, self.bytecode.file_name());
+        let (origin, subject) = match &error.subject {
+            Subject::Program(name) => (
+                application
+                    .programs
+                    .get(name)
+                    .map_or(origin, |program| &program.origin),
+                format!("program {name} of {object}"),
+            ),
+            Subject::Map(name) => (origin, format!("map {name} of {object}")),
+            Subject::Object | Subject::Member(_) => (origin, object.into()),
+        };
+        origin
+            .fault(format!("cannot load {subject}: {error}"))
+            .passing_if(error.cause == Cause::Passing)
+    }
+
+    fn carry_over_contents(&self, version: &Version, old: Old<'_>) -> Result<(), Fault> {
+        let object = &self.bytecode.object;
+        for map in &object.maps {
+            let Some(pinned) = version.maps.get(&map.name) else {
+                continue;
+            };
+            let copy_entries = || {
+                let unknown = || io::Error::other("the old object is no longer in the store");
+                let old_object = old.object.ok_or_else(unknown)?;
+                let old_map = old_object.map(&map.name).ok_or_else(unknown)?;
+                let from = TypedMap::open(old.version.maps[&map.name].id, old_object, old_map)?;
+                TypedMap::open(pinned.id, object, map)?.copy_from(&from)
+            };
+            match (self.plan.maps[&map.name], map.role) {
+                (Fate::Copy, _) => copy_entries(),
+                (Fate::New, Role::Data) => copy_variables(version, object, &map.name, old),
+                _ => Ok(()),
+            }
+            .map_err(|error| {
+                let remedy = "on_change = \"recreate\" starts it empty";
+                let message = format!("cannot copy map {}: {error}\n  {remedy}", map.name);
+                self.record.application.bytecode_origin.fault(message)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn before<'a>(
+    old: Option<&'a Version>,
+    new: &'a Bytecode,
+    stored: Option<&'a Bytecode>,
+) -> Option<Old<'a>> {
+    let version = old?;
+    let same = Some(new).filter(|new| new.digest == version.application().bytecode);
+    Some(Old {
+        version,
+        object: same.or(stored).map(|bytecode| &bytecode.object),
+    })
+}
+
+fn is_redeclared(name: &str, old: &Application, new: &Application) -> bool {
+    let value = |application: &Application| application.globals.get(name).map(|g| g.bytes.clone());
+    value(old) != value(new)
+}
+
+/// Gives a new data section the values of the old variables of the same name and type.
+fn copy_variables(
+    version: &Version,
+    object: &Object,
+    section: &str,
+    old: Old<'_>,
+) -> io::Result<()> {
+    let Some(old_object) = old.object else {
+        return Ok(());
+    };
+    let new_section = DataSection::open(version.maps[section].id)?;
+    let mut contents = new_section.read()?;
+    for old_map in old_object.maps.iter().filter(|map| map.role == Role::Data) {
+        let Some(pinned) = old.version.maps.get(&old_map.name) else {
+            continue;
+        };
+        let old_contents = DataSection::open(pinned.id)?.read()?;
+        for from in old_object
+            .globals
+            .iter()
+            .filter(|global| global.map == old_map.name)
+        {
+            let Some(to) = object.global(&from.name).filter(|to| to.map == section) else {
+                continue;
+            };
+            let bytes = |offset: u32| offset as usize..offset as usize + to.shape.size as usize;
+            if !is_redeclared(&to.name, old.version.application(), version.application())
+                && object
+                    .layout_changes("", to.shape, old_object, from.shape)
+                    .is_empty()
+                && let Some(value) = old_contents.get(bytes(from.offset))
+                && let Some(place) = contents.get_mut(bytes(to.offset))
+            {
+                place.copy_from_slice(value);
+            }
+        }
+    }
+    new_section.replace(&contents)
+}
+
+impl Version {
+    /// Writes the declared values that differ from `old`'s into the data sections kept from it.
+    /// One that is no longer declared goes back to the object's.
+    pub fn write_changed_globals(&self, old: &Self, store: &Store) -> Result<(), Fault> {
+        let (before, now) = (old.application(), self.application());
+        let kept = |map: &String| {
+            Some(self.maps.get(map)?.id)
+                .filter(|id| old.maps.get(map).is_some_and(|old| old.id == *id))
+        };
+        let changed: Vec<_> = (before.globals.iter().chain(&now.globals))
+            .filter(|(name, global)| {
+                is_redeclared(name, before, now) && kept(&global.map).is_some()
+            })
+            .map(|(name, _)| name)
+            .collect();
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let object = store.bytecode(now.bytecode)?.object;
+        for global in object
+            .globals
+            .iter()
+            .filter(|global| changed.contains(&&global.name))
+        {
+            let Some(id) = kept(&global.map) else {
+                continue;
+            };
+            let declared = now
+                .globals
+                .get(&global.name)
+                .map(|declared| declared.bytes.clone());
+            let bytes = declared.unwrap_or_else(|| object.initial_value(global));
+            (DataSection::open(id)
+                .and_then(|section| section.write(global.offset as usize, &bytes)))
+            .map_err(|error| {
+                now.bytecode_origin
+                    .fault(format!("cannot set {}: {error}", global.name))
+                    .passing()
+            })?;
+        }
+        Ok(())
+    }
+}

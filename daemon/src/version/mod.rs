@@ -1,0 +1,244 @@
+//! One version of an application in the kernel: a directory of pins, and the record it was built from.
+
+mod build;
+mod plan;
+mod recover;
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::unix::fs::{MetadataExt, symlink},
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use bpfapp_api::{Application, Target};
+use bpfapp_object::Kind;
+pub use build::Build;
+use libbpf_rs::{MapInfo, MapType};
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+
+use crate::{
+    pins::{self, escape},
+    store::{Record, Store},
+    sys,
+};
+
+/// A program as the kernel loads it. An fentry or fexit program is loaded once for each function.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instance {
+    pub program: String,
+    pub function: Option<String>,
+}
+
+impl Instance {
+    pub fn new(program: &str, target: Option<&Target>) -> Self {
+        let function = match target {
+            Some(Target::Trampoline { function }) => Some(function.clone()),
+            _ => None,
+        };
+        Self {
+            program: program.into(),
+            function,
+        }
+    }
+
+    /// Each instance that `application` needs, and whether it cannot do without it.
+    fn all_of(application: &Application) -> BTreeMap<Self, bool> {
+        let mut instances = BTreeMap::new();
+        for (name, program) in &application.programs {
+            let per_function = matches!(program.kind, Kind::Fentry | Kind::Fexit);
+            if program.links.is_empty() {
+                let function = program.section_target.clone().filter(|_| per_function);
+                instances.insert(
+                    Self {
+                        program: name.clone(),
+                        function,
+                    },
+                    true,
+                );
+            }
+            for link in &program.links {
+                let required = instances
+                    .entry(Self::new(name, Some(&link.target)))
+                    .or_default();
+                *required |= !(per_function && link.optional);
+            }
+        }
+        instances
+    }
+
+    fn pin_name(&self) -> String {
+        match &self.function {
+            None => escape(&self.program),
+            Some(function) => format!("{}+{}", escape(&self.program), escape(function)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Loaded {
+    pub id: u32,
+    /// The id of the note from which an XDP or TC program is linked into chains.
+    pub image: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PinnedMap {
+    pub id: u32,
+    pub map_type: u32,
+    pub key_size: u32,
+    pub value_size: u32,
+}
+
+impl PinnedMap {
+    fn of(map: &impl std::os::fd::AsFd) -> io::Result<Self> {
+        let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?.info;
+        let (key_size, value_size) = (info.key_size, info.value_size);
+        Ok(Self {
+            id: info.id,
+            map_type: info.type_,
+            key_size,
+            value_size,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Version {
+    directory: PathBuf,
+    /// Counts versions, so that a crash between two directories leaves no doubt which is newer.
+    pub generation: u64,
+    pub record: Record,
+    /// False if the record is lost and this one is only our best guess.
+    pub certain: bool,
+    pub maps: BTreeMap<String, PinnedMap>,
+    pub programs: BTreeMap<Instance, Loaded>,
+}
+
+impl Version {
+    pub fn application(&self) -> &Application {
+        &self.record.application
+    }
+
+    /// Whether all that the record names is in the kernel.
+    pub fn is_whole(&self) -> bool {
+        let has = |(instance, required): (Instance, bool)| {
+            !required || self.programs.contains_key(&instance)
+        };
+        self.certain
+            && Instance::all_of(self.application()).into_iter().all(has)
+            && (self.programs.is_empty()
+                || self
+                    .application()
+                    .maps
+                    .keys()
+                    .all(|name| self.maps.contains_key(name)))
+    }
+
+    pub fn map_pin(&self, name: &str) -> PathBuf {
+        self.directory.join("maps").join(escape(name))
+    }
+
+    pub fn program_pin(&self, instance: &Instance) -> PathBuf {
+        self.directory.join("programs").join(instance.pin_name())
+    }
+
+    fn image_pin(&self, instance: &Instance) -> PathBuf {
+        self.directory.join("images").join(instance.pin_name())
+    }
+
+    /// Holds the links of tracers. Network links belong to their hooks.
+    pub fn links_directory(&self) -> PathBuf {
+        self.directory.join("links")
+    }
+
+    /// Marks the directory as a finished version. The generation comes last.
+    fn seal(&self, store: &Store) -> io::Result<()> {
+        let record = store.record_path(self.record.digest);
+        for (name, target) in [
+            ("record", record),
+            ("generation", self.generation.to_string().into()),
+        ] {
+            let link = self.directory.join(name);
+            if fs::read_link(&link).ok().as_ref() != Some(&target) {
+                pins::remove(&link)?;
+                symlink(target, link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes this staged version the current one, in one step. What was current is left in the
+    /// staging directory.
+    pub fn commit(&self, current: PathBuf) -> io::Result<Self> {
+        match renameat2(
+            AT_FDCWD,
+            &self.directory,
+            AT_FDCWD,
+            &current,
+            RenameFlags::RENAME_EXCHANGE,
+        ) {
+            Err(nix::Error::ENOENT) => {
+                pins::make_directory(&current.with_file_name(""))?;
+                fs::rename(&self.directory, &current)?;
+            }
+            exchanged => exchanged?,
+        }
+        Ok(Self {
+            directory: current,
+            ..self.clone()
+        })
+    }
+}
+
+/// Unloads the version in `directory`, which no network hook runs any longer.
+pub fn retire(directory: &Path) -> io::Result<()> {
+    if directory.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    pins::remove(&directory.join("generation"))?;
+    unpin_links(&directory.join("links"), |_| false)?;
+    // A program array empties with its last pin, even under a program that is still running.
+    let is_last_pin_of_program_array = |name: &String| {
+        let pin = directory.join("maps").join(name);
+        let map = || sys::open_pin(&pin).and_then(|map| PinnedMap::of(&map));
+        is_last_pin(&pin) && map().is_ok_and(|map| map.map_type == u32::from(MapType::ProgArray))
+    };
+    if pins::entries(&directory.join("maps"))
+        .iter()
+        .any(is_last_pin_of_program_array)
+    {
+        sys::wait_for_running_programs();
+    }
+    pins::remove(directory)
+}
+
+/// Detaches the tracers in `directory` that `keep` does not want.
+pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
+    let mut ending = Vec::new();
+    for name in pins::entries(directory)
+        .into_iter()
+        .filter(|name| !keep(name))
+    {
+        let pin = directory.join(name);
+        if is_last_pin(&pin) {
+            ending.extend(sys::open_pin(&pin).and_then(|link| sys::id_of(&link)));
+        }
+        pins::remove(&pin)?;
+    }
+    // The kernel lets go of a pin's link a little later, or never if another tool holds it too.
+    for _ in 0..500 {
+        ending.retain(|id| sys::link_by_id(*id).is_ok());
+        if ending.is_empty() {
+            break;
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
+}
+
+fn is_last_pin(pin: &Path) -> bool {
+    pin.symlink_metadata().is_ok_and(|pin| pin.nlink() == 1)
+}

@@ -1,0 +1,200 @@
+//! Reading a version from its pins, and putting back the pins that something else removed.
+
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::fd::{AsFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+use bpfapp_api::{Application, Digest, Name, Origin};
+use bpfapp_object::Kind;
+use libbpf_rs::MapInfo;
+use tracing::warn;
+
+use super::{Instance, Loaded, PinnedMap, Version};
+use crate::{
+    pins::{self, Pinned},
+    store::{Record, Store},
+    sys,
+};
+
+const KERNEL_NAME_BYTES: usize = 15;
+
+impl Version {
+    /// The generation of the version in `directory`, if that was finished.
+    pub fn generation_in(directory: &Path) -> Option<u64> {
+        fs::read_link(directory.join("generation"))
+            .ok()?
+            .to_str()?
+            .parse()
+            .ok()
+    }
+
+    /// Takes over what an earlier daemon pinned in `directory`, however damaged.
+    pub fn adopt(name: &Name, directory: PathBuf, store: &Store) -> io::Result<Option<Self>> {
+        if !directory.is_dir() {
+            return Ok(None);
+        }
+        let (record, certain) = match store.record_at(&directory.join("record")) {
+            Ok(record) => (record, true),
+            Err(error) if pins::is_shortage(&error) => return Err(error),
+            Err(error) => {
+                warn!("cannot read the record of what runs: {error}; it will be loaded anew");
+                (
+                    store
+                        .last_good(name)
+                        .unwrap_or_else(|_| unknown(name, &directory)),
+                    false,
+                )
+            }
+        };
+        let generation = Self::generation_in(&directory).unwrap_or(0);
+        let (maps, programs) = Default::default();
+        let mut version = Self {
+            directory,
+            generation,
+            record,
+            certain,
+            maps,
+            programs,
+        };
+        version.read_pins()?;
+        version.reclaim_maps()?;
+        Ok(Some(version))
+    }
+
+    pub(super) fn read_pins(&mut self) -> io::Result<()> {
+        for entry in pins::entries(&self.directory.join("maps")) {
+            if let Some(name) = pins::unescape(&entry)
+                && let Some(map) = Pinned::Map.open(&self.map_pin(&name))?
+            {
+                self.maps.insert(name, PinnedMap::of(&map)?);
+            }
+        }
+        let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(sys::id_of).transpose();
+        for instance in Instance::all_of(self.application())
+            .into_keys()
+            .filter(|_| self.certain)
+        {
+            let kind = &self.record.application.programs[&instance.program].kind;
+            let image = id(Pinned::Map, self.image_pin(&instance))?;
+            if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
+                && (image.is_some() || !matches!(kind, Kind::Xdp | Kind::Tc))
+            {
+                self.programs.insert(instance, Loaded { id, image });
+            }
+        }
+        Ok(())
+    }
+
+    /// A map whose pin is lost lives on in the programs that use it, with its contents.
+    fn reclaim_maps(&mut self) -> io::Result<()> {
+        let mut used = Vec::new();
+        let programs = self.directory.join("programs");
+        for entry in pins::entries(&programs) {
+            if let Some(program) = Pinned::Program.open(&programs.join(entry))? {
+                used.extend(sys::maps_of(&program)?);
+            }
+        }
+        for &id in &used {
+            if self.maps.values().any(|map| map.id == id) {
+                continue;
+            }
+            let map = sys::map_by_id(id)?;
+            let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?;
+            let kernel_name = info.name().unwrap_or_default();
+            let fits = |name: &&String| {
+                name.get(..KERNEL_NAME_BYTES).unwrap_or(name) == kernel_name
+                    && self
+                        .maps
+                        .get(*name)
+                        .is_none_or(|pinned| !used.contains(&pinned.id))
+            };
+            let candidates = self.record.application.maps.keys().filter(fits);
+            if let Some(name) = candidates
+                .min_by_key(|name| self.maps.contains_key(*name))
+                .cloned()
+            {
+                warn!("the pin of map {name} was lost: pinned again");
+                pins::replace(&map, &self.map_pin(&name))?;
+                self.maps.insert(name, PinnedMap::of(&map)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Each pin that should be there: its path, its object's id and how to open that object.
+    fn expected_pins(
+        &self,
+    ) -> impl Iterator<Item = (PathBuf, u32, fn(u32) -> io::Result<OwnedFd>)> {
+        let by_id: [fn(u32) -> io::Result<OwnedFd>; 2] = [sys::map_by_id, sys::program_by_id];
+        let [map_by_id, program_by_id] = by_id;
+        let maps = self
+            .maps
+            .iter()
+            .map(move |(name, map)| (self.map_pin(name), map.id, map_by_id));
+        maps.chain(self.programs.iter().flat_map(move |(instance, loaded)| {
+            let image = loaded
+                .image
+                .map(|image| (self.image_pin(instance), image, map_by_id));
+            image
+                .into_iter()
+                .chain([(self.program_pin(instance), loaded.id, program_by_id)])
+        }))
+    }
+
+    /// A pin that something else has removed or replaced.
+    pub fn lost_pin(&self) -> Option<PathBuf> {
+        let lost = |(pin, id, _): &(PathBuf, u32, _)| !pins::holds(pin, *id).unwrap_or(true);
+        self.expected_pins().find(lost).map(|(pin, ..)| pin)
+    }
+
+    /// Pins again what is still in the kernel. The result lacks what is not.
+    pub fn mend(&self, store: &Store) -> io::Result<Self> {
+        for (pin, id, open) in self.expected_pins() {
+            if pins::holds(&pin, id)? {
+                continue;
+            }
+            warn!("{} was removed by another tool", pin.display());
+            match open(id) {
+                Ok(object) => pins::replace(&object, &pin)?,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => pins::remove(&pin)?,
+                Err(error) => return Err(error),
+            }
+        }
+        pins::make_directory(&self.directory)?;
+        if self.certain {
+            self.seal(store)?;
+        }
+        let mut mended = Self {
+            maps: BTreeMap::new(),
+            programs: BTreeMap::new(),
+            ..self.clone()
+        };
+        mended.read_pins()?;
+        Ok(mended)
+    }
+}
+
+/// Stands in for a record of which nothing is known.
+fn unknown(name: &Name, directory: &Path) -> Record {
+    let nothing = Digest::of(&[]);
+    let application = Application {
+        name: name.clone(),
+        description: String::new(),
+        files: Vec::new(),
+        bytecode: nothing,
+        bytecode_origin: Origin {
+            file: directory.into(),
+            line: 0,
+        },
+        programs: BTreeMap::new(),
+        globals: BTreeMap::new(),
+        maps: BTreeMap::new(),
+    };
+    Record {
+        digest: nothing,
+        application: application.into(),
+    }
+}

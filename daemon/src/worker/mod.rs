@@ -1,0 +1,188 @@
+//! Loading happens in child processes: a crash or a stuck verifier costs one request, and the
+//! loaders' memory goes when they exit.
+
+mod process;
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use bpfapp_loader::{Cause, ChainLoad, Error, Load, LoadedChain, Subject};
+use parking_lot::{Condvar, Mutex};
+pub use process::serve;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// A load that takes longer no longer counts against the number of processors.
+const SLOW: Duration = Duration::from_millis(100);
+const MOST_WORKERS: usize = 32;
+
+/// One line of JSON; the answer is another.
+#[derive(Serialize, Deserialize)]
+enum Request {
+    /// The object's `size` bytes follow the line.
+    Object {
+        load: Load,
+        size: usize,
+    },
+    Chain(ChainLoad),
+}
+
+pub struct Workers {
+    pool: Mutex<Pool>,
+    freed: Condvar,
+    processors: usize,
+}
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Worker>,
+    busy_since: Vec<Instant>,
+    timeout: Duration,
+}
+
+impl Workers {
+    pub fn new() -> Self {
+        let processors = thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            pool: Mutex::default(),
+            freed: Condvar::new(),
+            processors,
+        }
+    }
+
+    pub fn set_timeout(&self, timeout: Duration) {
+        self.pool.lock().timeout = timeout;
+    }
+
+    pub fn load(&self, load: Load, object: &[u8]) -> Result<(), Error> {
+        self.call(
+            &Request::Object {
+                load,
+                size: object.len(),
+            },
+            object,
+        )
+    }
+
+    pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
+        self.call(&Request::Chain(chain), &[])
+    }
+
+    pub fn dismiss_idle(&self) {
+        let idle = std::mem::take(&mut self.pool.lock().idle);
+        drop(idle);
+    }
+
+    fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
+        let (worker, since, timeout) = self.take_turn();
+        let outcome = worker
+            .map_or_else(Worker::spawn, Ok)
+            .and_then(|mut worker| {
+                let answer = worker.call(request, payload, timeout)?;
+                Ok((worker, answer))
+            });
+        let mut pool = self.pool.lock();
+        if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
+            pool.busy_since.swap_remove(at);
+        }
+        self.freed.notify_one();
+        let (worker, answer) = outcome.map_err(|error| Error {
+            subject: Subject::Object,
+            message: error.to_string(),
+            cause: Cause::Passing,
+        })?;
+        pool.idle.push(worker);
+        answer
+    }
+
+    /// Waits for an idle worker, or for leave to start one.
+    fn take_turn(&self) -> (Option<Worker>, Instant, Duration) {
+        let mut pool = self.pool.lock();
+        loop {
+            pool.idle
+                .retain_mut(|worker| matches!(worker.child.try_wait(), Ok(None)));
+            let quick = pool
+                .busy_since
+                .iter()
+                .filter(|start| start.elapsed() < SLOW)
+                .count();
+            if !pool.idle.is_empty()
+                || (quick < self.processors && pool.busy_since.len() < MOST_WORKERS)
+            {
+                let now = Instant::now();
+                pool.busy_since.push(now);
+                return (pool.idle.pop(), now, pool.timeout);
+            }
+            self.freed.wait_for(&mut pool, SLOW);
+        }
+    }
+}
+
+struct Worker {
+    child: Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl Worker {
+    fn spawn() -> io::Result<Self> {
+        let spawn = || {
+            let (ours, theirs) = UnixStream::pair()?;
+            // This names the running build even after a package upgrade has replaced its file.
+            let child = (Command::new("/proc/self/exe")
+                .arg0("bpfappd")
+                .arg("--worker"))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()?;
+            Ok(Self {
+                child,
+                socket: BufReader::new(ours),
+            })
+        };
+        spawn().map_err(|error: io::Error| {
+            io::Error::other(format!("cannot start the loader: {error}"))
+        })
+    }
+
+    fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        payload: &[u8],
+        timeout: Duration,
+    ) -> io::Result<T> {
+        let mut message = serde_json::to_vec(request)?;
+        message.push(b'\n');
+        message.extend(payload);
+        let mut socket = self.socket.get_ref();
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        let mut answer = String::new();
+        match socket
+            .write_all(&message)
+            .and_then(|()| self.socket.read_line(&mut answer))
+        {
+            Ok(1..) => Ok(serde_json::from_str(&answer)?),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
+                format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
+            )),
+            Ok(0) | Err(_) => Err(io::Error::other(format!(
+                "the loader died ({})",
+                self.child.wait()?
+            ))),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,44 @@
+//! The worker's side: `bpfappd --worker`.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    os::{fd::AsFd, unix::net::UnixStream},
+    thread,
+};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::Request;
+
+/// Answers the requests that come over standard input, which is a socket.
+pub fn serve() -> io::Result<()> {
+    thread::spawn(exit_with_the_daemon);
+    let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    let mut line = String::new();
+    while socket.read_line(&mut line)? > 0 {
+        let mut answer = match serde_json::from_str(&line)? {
+            Request::Object { load, size } => {
+                let mut object = vec![0; size];
+                socket.read_exact(&mut object)?;
+                serde_json::to_vec(&bpfapp_loader::load(object, &load))?
+            }
+            Request::Chain(chain) => serde_json::to_vec(&bpfapp_loader::load_chain(&chain))?,
+        };
+        answer.push(b'\n');
+        socket.get_mut().write_all(&answer)?;
+        line.clear();
+    }
+    Ok(())
+}
+
+/// A load that outlived its daemon would pin its results among those of the next one.
+fn exit_with_the_daemon() {
+    let input = io::stdin();
+    while poll(
+        &mut [PollFd::new(input.as_fd(), PollFlags::empty())],
+        PollTimeout::NONE,
+    )
+    .is_err()
+    {}
+    std::process::exit(0);
+}
