@@ -61,7 +61,7 @@ pub fn can_pass(error: &io::Error) -> bool {
     error.kind() != io::ErrorKind::InvalidData
 }
 
-pub(crate) fn check_size(size: u64, limit: u64) -> io::Result<()> {
+pub fn check_size(size: u64, limit: u64) -> io::Result<()> {
     if size > limit {
         let limit = limit >> 20;
         return Err(invalid(format!(

@@ -8,6 +8,8 @@ use std::{
 };
 
 use bpfapp_api::{Name, Paths};
+use bpfapp_loader::note;
+use libbpf_rs::MapInfo;
 
 use crate::sys;
 
@@ -118,6 +120,7 @@ pub fn make_directory(path: &Path) -> io::Result<()> {
 #[derive(Clone, Copy)]
 pub enum Pinned {
     Map,
+    Note,
     Program,
     Link,
 }
@@ -131,11 +134,17 @@ impl Pinned {
         };
         let kind = fs::read_link(format!("/proc/self/fd/{}", object.as_raw_fd()))?;
         let expected = match self {
-            Self::Map => "map",
+            Self::Map | Self::Note => "map",
             Self::Program => "prog",
             Self::Link => "link",
         };
-        Ok(kind.to_string_lossy().contains(expected).then_some(object))
+        let is_note = || {
+            MapInfo::new(object.as_fd())
+                .is_ok_and(|map| map.name().is_ok_and(|name| name == note::NAME))
+        };
+        let fits =
+            kind.to_string_lossy().contains(expected) && (!matches!(self, Self::Note) || is_note());
+        Ok(fits.then_some(object))
     }
 }
 

@@ -144,8 +144,9 @@ impl Store {
     pub fn collect(&self, running: Vec<Record>) {
         let known: HashSet<_> = running.iter().map(link_target).collect();
         let mut wanted = running;
-        let Ok(links) = fs::read_dir(&self.good) else {
-            return;
+        let links = match fs::read_dir(&self.good) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return,
+            links => links.into_iter().flatten(),
         };
         for link in links {
             let Ok(link) = link.map(|link| link.path()) else {

@@ -151,7 +151,9 @@ impl Supervisor {
                         .map_err(|error| Error::Failed(error.message())),
                 );
             }
-            let _ = last.map(|reply| reply.send(answer));
+            if let Some(reply) = last {
+                let _ = reply.send(answer);
+            }
             app
         });
     }

@@ -13,7 +13,10 @@ use std::{
     ptr,
 };
 
-use libbpf_sys::{bpf_link_create_opts, bpf_link_info, bpf_prog_info};
+use libbpf_sys::{
+    BPF_TC_EGRESS, BPF_TC_F_REPLACE, BPF_TC_INGRESS, bpf_link_create_opts, bpf_link_info,
+    bpf_prog_info, bpf_tc_hook, bpf_tc_opts, bpf_xdp_query_opts,
+};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use tokio::io::{Interest, unix::AsyncFd};
 
@@ -155,6 +158,78 @@ pub fn update_link(link: &impl AsFd, program: &impl AsFd) -> io::Result<()> {
 pub fn detach_link(link: &impl AsFd) -> io::Result<()> {
     // SAFETY: takes only a descriptor.
     check(unsafe { libbpf_sys::bpf_link_detach(raw(link)) }).map(drop)
+}
+
+pub fn xdp_programs(ifindex: u32) -> io::Result<bpf_xdp_query_opts> {
+    let mut found = bpf_xdp_query_opts {
+        sz: size_of::<bpf_xdp_query_opts>() as _,
+        ..Default::default()
+    };
+    // SAFETY: the options state their size.
+    check(unsafe { libbpf_sys::bpf_xdp_query(ifindex as _, 0, &mut found) }).map(|_| found)
+}
+
+/// A filter in a clsact qdisc.
+#[derive(Clone, Copy, Default)]
+pub struct FilterAddress {
+    pub ifindex: u32,
+    pub egress: bool,
+    pub priority: u32,
+    pub handle: u32,
+}
+
+impl FilterAddress {
+    fn for_libbpf(self) -> (bpf_tc_hook, bpf_tc_opts) {
+        let Self {
+            ifindex,
+            egress,
+            priority,
+            handle,
+        } = self;
+        let hook = bpf_tc_hook {
+            sz: size_of::<bpf_tc_hook>() as _,
+            ifindex: ifindex as _,
+            attach_point: if egress {
+                BPF_TC_EGRESS
+            } else {
+                BPF_TC_INGRESS
+            },
+            ..Default::default()
+        };
+        (
+            hook,
+            bpf_tc_opts {
+                sz: size_of::<bpf_tc_opts>() as _,
+                priority,
+                handle,
+                ..Default::default()
+            },
+        )
+    }
+}
+
+pub fn add_clsact(ifindex: u32) -> io::Result<()> {
+    let (mut hook, _) = FilterAddress {
+        ifindex,
+        ..Default::default()
+    }
+    .for_libbpf();
+    // SAFETY: the hook states its size.
+    check(unsafe { libbpf_sys::bpf_tc_hook_create(&mut hook) }).map(drop)
+}
+
+/// Adds a filter, or replaces the program of the one at `address` in one step.
+pub fn put_filter(address: FilterAddress, program: &impl AsFd) -> io::Result<()> {
+    let (hook, mut filter) = address.for_libbpf();
+    (filter.prog_fd, filter.flags) = (raw(program), BPF_TC_F_REPLACE);
+    // SAFETY: both structures state their sizes.
+    check(unsafe { libbpf_sys::bpf_tc_attach(&hook, &mut filter) }).map(drop)
+}
+
+pub fn remove_filter(address: FilterAddress) -> io::Result<()> {
+    let (hook, filter) = address.for_libbpf();
+    // SAFETY: both structures state their sizes.
+    check(unsafe { libbpf_sys::bpf_tc_detach(&hook, &filter) }).map(drop)
 }
 
 /// Writes part of the one value of a mappable array, while programs go on writing the rest.

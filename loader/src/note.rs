@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::sys::{self, MapDefinition};
 
-const NAME: &str = "bpfapp_note";
+pub const NAME: &str = "bpfapp_note";
 
 /// Pins a new note. Fails if `pin` exists.
 pub fn write(pin: &Path, bytes: &[u8]) -> io::Result<()> {

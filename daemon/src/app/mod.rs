@@ -222,31 +222,43 @@ impl App {
     /// With `fresh`, the declared version is tried even if it has failed before.
     fn converge(&mut self, fresh: bool, cause: Cause) {
         match &self.desired {
-            None => {}
             Some(Desired::Gone | Desired::Off(_)) => return self.unload(),
-            Some(Desired::Broken(fault)) => {
-                self.refusal = Some(fault.clone());
-                self.report().desired_bytecode = None;
-            }
-            Some(Desired::Defined(_)) if !fresh => {}
-            Some(Desired::Defined(definition)) => {
-                let bytecode = definition
-                    .bytecode()
-                    .and_then(|at| Bytecode::read(at, exclude_writers));
-                self.report().desired_bytecode =
-                    bytecode.as_ref().ok().map(|bytecode| bytecode.digest);
-                let bound = bytecode.and_then(|bytecode| {
-                    Ok((
-                        Record::new(Application::bind(definition, &bytecode)?)?,
-                        bytecode,
-                    ))
-                });
-                let installed = bound
-                    .and_then(|(record, bytecode)| self.install(&record, &bytecode, false, cause));
-                self.refusal = installed.err();
-            }
+            Some(_) if fresh => {}
+            _ => return self.fall_back(cause),
         }
+        // A change that was refused before a reboot is refused after it.
+        let has_fallback =
+            self.current().is_none() && self.context.store.last_good(&self.name).is_ok();
+        self.refusal = self.install_declared(has_fallback, cause).err();
+        let refused = self.refusal.is_some();
         self.fall_back(cause);
+        // What fails under the last good version too is no reason to refuse the declared one.
+        let no_better = self.current().is_none() || self.report().failed_links().next().is_some();
+        if has_fallback && refused && no_better {
+            self.refusal = self.install_declared(false, cause).err();
+        }
+    }
+
+    /// With `strict`, a version other than the last good one must attach everywhere.
+    fn install_declared(&mut self, strict: bool, cause: Cause) -> Result<(), Fault> {
+        let bytecode = match &self.desired {
+            Some(Desired::Defined(definition)) => (definition.bytecode())
+                .and_then(|at| Bytecode::read(at, exclude_writers))
+                .map(|bytecode| (definition, bytecode)),
+            Some(Desired::Broken(fault)) => Err(fault.clone()),
+            _ => return Ok(()),
+        };
+        self.report().desired_bytecode =
+            bytecode.as_ref().ok().map(|(_, bytecode)| bytecode.digest);
+        let (definition, bytecode) = bytecode?;
+        let record = Record::new(Application::bind(definition, &bytecode)?)?;
+        let is_last_good = || {
+            self.context
+                .store
+                .last_good(&self.name)
+                .is_ok_and(|good| good.digest == record.digest)
+        };
+        self.install(&record, &bytecode, strict && !is_last_good(), cause)
     }
 
     /// Loads the last good version if no whole one runs.

@@ -29,6 +29,17 @@ impl App {
             hooks,
             ..
         } = &*self.context.clone();
+        if self
+            .current()
+            .is_some_and(|version| !version.certain && version.was_built_from(record.digest))
+        {
+            // The store had lost the record of what runs, and here it is again.
+            store.put(record, bytecode)?;
+            if let Ok(Some(version)) = Version::adopt(&self.name, pins.current(&self.name), store) {
+                self.report().version = Some(Arc::new(version));
+                self.relink(cause);
+            }
+        }
         let current = self.current();
         if current
             .as_ref()

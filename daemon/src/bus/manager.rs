@@ -5,6 +5,7 @@ use std::{fs::File, io::BufWriter, os::fd::OwnedFd, sync::Arc};
 use bpfapp_api::{
     Name,
     bus::{ApplyOptions, Error, Json, application_path},
+    file::{MAX_DROP_IN_BYTES, check_size},
     status::Status,
 };
 use bpfapp_object::Role;
@@ -49,6 +50,8 @@ impl Manager {
         text: String,
         options: ApplyOptions,
     ) -> Result<Json<Status>, Error> {
+        check_size(text.len() as u64, MAX_DROP_IN_BYTES)
+            .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
         self.control_existing(name, Control::Apply { text, options })
             .await
     }

@@ -15,7 +15,7 @@ use tracing::warn;
 use super::{
     HookId, Hooks, Member, Seat, Site,
     chains::{Chain, Chains, Description},
-    way::{Place, Way, describe_program},
+    way::{Place, Presence, Way, describe_program},
 };
 use crate::{pins, sys};
 
@@ -43,7 +43,7 @@ struct Running {
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
     Sound,
-    /// Our link is there, but with another program or a broken chain.
+    /// Our link is there, but with another program, a broken chain or a filter in front.
     Altered,
     Detached,
 }
@@ -85,7 +85,11 @@ impl Hook {
         }
         let mut found = None;
         for (program, note) in &notes {
-            if note.way.running(hook.place(note))? == Some(*program) {
+            if note
+                .way
+                .presence(hook.place(note))?
+                .is_some_and(|found| found.program == *program)
+            {
                 found = Some((*program, note.clone()));
             }
         }
@@ -291,7 +295,12 @@ impl Hook {
 
     fn swap(&self, note: &Note, program: u32, descriptor: BorrowedFd<'_>) -> io::Result<()> {
         self.write_note(note, program)?;
-        if note.way.running(self.place(note))? == Some(program) {
+        if note.way.presence(self.place(note))?
+            == Some(Presence {
+                program,
+                in_place: true,
+            })
+        {
             return Ok(());
         }
         note.way.swap(self.place(note), descriptor)
@@ -333,14 +342,18 @@ impl Hook {
         let Some(running) = &self.running else {
             return Ok(Health::Detached);
         };
-        Ok(match running.note.way.running(self.place(&running.note))? {
-            None => Health::Detached,
-            Some(program) if program != running.program => Health::Altered,
-            Some(_) if !running.chain.as_ref().map_or(Ok(true), |c| c.is_intact())? => {
-                Health::Altered
-            }
-            Some(_) => Health::Sound,
-        })
+        Ok(
+            match running.note.way.presence(self.place(&running.note))? {
+                None => Health::Detached,
+                Some(found) if found.program != running.program || !found.in_place => {
+                    Health::Altered
+                }
+                Some(_) if !running.chain.as_ref().map_or(Ok(true), |c| c.is_intact())? => {
+                    Health::Altered
+                }
+                Some(_) => Health::Sound,
+            },
+        )
     }
 
     /// Whether our link is on an earlier interface with this index, which may have moved elsewhere.

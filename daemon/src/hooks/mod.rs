@@ -2,6 +2,7 @@
 //! that do so at about the same time are served by one change in the kernel.
 
 mod chains;
+mod clsact;
 mod hook;
 mod way;
 

@@ -2,16 +2,16 @@
 
 use std::{
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::BorrowedFd,
     path::{Path, PathBuf},
 };
 
 use bpfapp_api::{NetworkHook, XdpMode};
-use libbpf_rs::{ProgramHandle, TC_EGRESS, TC_INGRESS, TcHook, Xdp, XdpFlags};
+use libbpf_rs::{ProgramHandle, XdpFlags};
 use libbpf_sys::{BPF_F_BEFORE, BPF_TCX_EGRESS, BPF_TCX_INGRESS, BPF_XDP};
 use serde::{Deserialize, Serialize};
 
-use super::HookId;
+use super::{HookId, clsact::Filter};
 use crate::{
     network::Namespace,
     pins::{self, Pinned},
@@ -26,11 +26,15 @@ const CLSACT_PRIORITIES: u32 = 16;
 pub enum Way {
     Xdp(XdpMode),
     Tcx,
-    /// A filter, for kernels before 6.6. It has no link to pin; its handle marks it as ours.
-    Clsact {
-        priority: u32,
-        handle: u32,
-    },
+    Clsact(Filter),
+}
+
+/// What the kernel runs in our place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Presence {
+    pub program: u32,
+    /// False for a filter that another has got in front of.
+    pub in_place: bool,
 }
 
 /// A hook, and the means to reach it.
@@ -47,7 +51,7 @@ impl Place<'_> {
         self.directory.join("link")
     }
 
-    fn namespace(self) -> io::Result<Namespace> {
+    pub fn namespace(self) -> io::Result<Namespace> {
         Namespace::reopen(self.netns, self.id.netns)?.ok_or(nix::Error::ENODEV.into())
     }
 
@@ -62,44 +66,14 @@ impl Place<'_> {
 
     /// The XDP program on the interface, whoever attached it, and its mode.
     pub fn xdp_program(self) -> Option<(u32, XdpMode)> {
-        let query = || {
-            // The query takes a program and does not use it.
-            let unused = io::stdin();
-            Xdp::new(unused.as_fd())
-                .query(self.id.ifindex as i32, XdpFlags::NONE)
-                .map_err(os_error)
-        };
-        let found = self
-            .namespace()
-            .and_then(|namespace| namespace.enter(query))
-            .ok()?;
+        let query = |namespace: Namespace| namespace.enter(|| sys::xdp_programs(self.id.ifindex));
+        let found = self.namespace().and_then(query).ok()?;
         [
             (found.drv_prog_id, XdpMode::Native),
             (found.skb_prog_id, XdpMode::Generic),
         ]
         .into_iter()
         .find(|(id, _)| *id != 0)
-    }
-
-    fn with_filter<T>(
-        self,
-        program: BorrowedFd<'_>,
-        (priority, handle): (u32, u32),
-        work: impl FnOnce(&mut TcHook) -> libbpf_rs::Result<T>,
-    ) -> io::Result<T> {
-        let side = if self.id.hook == NetworkHook::Egress {
-            TC_EGRESS
-        } else {
-            TC_INGRESS
-        };
-        let mut filter = TcHook::new(program);
-        filter
-            .ifindex(self.id.ifindex as i32)
-            .attach_point(side)
-            .priority(priority)
-            .handle(handle);
-        self.namespace()?
-            .enter(|| work(&mut filter).map_err(os_error))
     }
 }
 
@@ -112,8 +86,8 @@ impl Way {
                 vec![Self::Xdp(XdpMode::Native), Self::Xdp(XdpMode::Generic)]
             }
             _ => {
-                let filters =
-                    (1..=CLSACT_PRIORITIES).map(|priority| Self::Clsact { priority, handle });
+                let filters = (1..=CLSACT_PRIORITIES)
+                    .map(|priority| Self::Clsact(Filter { priority, handle }));
                 [Self::Tcx].into_iter().chain(filters).collect()
             }
         }
@@ -135,23 +109,7 @@ impl Way {
             (Self::Xdp(XdpMode::Generic), _) => (BPF_XDP, XdpFlags::SKB_MODE.bits()),
             (Self::Tcx, NetworkHook::Egress) => (BPF_TCX_EGRESS, BPF_F_BEFORE),
             (Self::Tcx, _) => (BPF_TCX_INGRESS, BPF_F_BEFORE),
-            (Self::Clsact { priority, handle }, hook) => {
-                match place
-                    .namespace()?
-                    .filter_qdisc(place.id.ifindex)?
-                    .as_deref()
-                {
-                    None => drop(place.with_filter(program, (priority, handle), TcHook::create)?),
-                    // The kernel would take the filter and run it on the way in.
-                    Some("ingress") if hook == NetworkHook::Egress => {
-                        return Err(io::Error::other(
-                            "its ingress qdisc cannot hold an egress filter\n  replace it with clsact",
-                        ));
-                    }
-                    Some(_) => {}
-                }
-                return self.swap(place, program);
-            }
+            (Self::Clsact(filter), _) => return filter.attach(place, program),
         };
         let link = (place.namespace()?)
             .enter(|| sys::link_to_interface(&program, place.id.ifindex, attach_type, flags))?;
@@ -161,34 +119,26 @@ impl Way {
     /// Replaces our program in one step.
     pub fn swap(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
         match self {
-            Self::Clsact { priority, handle } => place
-                .with_filter(program, (priority, handle), |filter| {
-                    filter.replace(true).attach()
-                })
-                .map(drop),
+            Self::Clsact(filter) => filter.swap(place, program),
             _ => sys::update_link(&sys::open_pin(&place.link_pin())?, &program),
         }
     }
 
-    /// The id of the program that the kernel runs in our place, if any.
-    pub fn running(self, place: Place<'_>) -> io::Result<Option<u32>> {
-        let Self::Clsact { priority, handle } = self else {
-            return place.linked_program();
-        };
-        match place.with_filter(io::stdin().as_fd(), (priority, handle), TcHook::query) {
-            Err(error) if pins::is_shortage(&error) => Err(error),
-            found => Ok(found.ok()),
+    pub fn presence(self, place: Place<'_>) -> io::Result<Option<Presence>> {
+        match self {
+            Self::Clsact(filter) => filter.presence(place),
+            _ => Ok(place.linked_program()?.map(|program| Presence {
+                program,
+                in_place: true,
+            })),
         }
     }
 
     /// The hook is free when this returns; dropping the pin alone would free it some time later.
     pub fn detach(self, place: Place<'_>) -> io::Result<()> {
         match self {
-            _ if self.running(place)?.is_none() => {}
-            // The qdisc stays: other tools may have filters in it by now.
-            Self::Clsact { priority, handle } => {
-                place.with_filter(io::stdin().as_fd(), (priority, handle), TcHook::detach)?;
-            }
+            _ if self.presence(place)?.is_none() => {}
+            Self::Clsact(filter) => filter.detach(place)?,
             _ => sys::detach_link(&sys::open_pin(&place.link_pin())?)?,
         }
         pins::remove(&place.link_pin())
@@ -198,7 +148,7 @@ impl Way {
         match self {
             Self::Xdp(mode) => mode.to_string(),
             Self::Tcx => "tcx".into(),
-            Self::Clsact { .. } => "clsact".into(),
+            Self::Clsact(_) => "clsact".into(),
         }
     }
 }
@@ -209,9 +159,4 @@ pub fn describe_program(id: u32) -> String {
         Ok(program) => format!("{:?} (id {id})", program.name()),
         Err(_) => format!("id {id}"),
     }
-}
-
-/// libbpf-rs hides the error number, but libbpf has just set errno to it.
-fn os_error(_: libbpf_rs::Error) -> io::Error {
-    io::Error::last_os_error()
 }

@@ -16,6 +16,7 @@ use std::{
 
 use bpfapp_api::{Name, NetworkLink};
 pub use namespace::Namespace;
+pub use netlink::TcFilter;
 use netlink::{Message, Socket};
 use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
 use parking_lot::Mutex;

@@ -11,7 +11,7 @@ use std::{
 
 use nix::sched::{CloneFlags, setns};
 
-use super::netlink::Socket;
+use super::netlink::{Message, Socket, TcFilter};
 use crate::sys;
 
 /// An open network namespace. It keeps the namespace alive, so none outlasts a pass.
@@ -108,6 +108,19 @@ impl Namespace {
         work()
     }
 
+    /// An interface's TC filters, in running order.
+    pub fn filters(&self, interface: u32, egress: bool) -> io::Result<Vec<TcFilter>> {
+        let listed = self
+            .enter(Socket::open)?
+            .filters(interface, egress)?
+            .into_iter();
+        let filter = |message| match message {
+            Message::Filter(filter) => Some(filter),
+            _ => None,
+        };
+        Ok(listed.filter_map(filter).collect())
+    }
+
     /// The kind of qdisc that holds an interface's TC filters, if it has one.
     pub fn filter_qdisc(&self, interface: u32) -> io::Result<Option<String>> {
         Ok(self
@@ -115,7 +128,7 @@ impl Namespace {
             .qdiscs()?
             .into_iter()
             .find_map(|qdisc| match qdisc {
-                super::Message::FilterQdisc { index, kind } if index == interface => Some(kind),
+                Message::FilterQdisc { index, kind } if index == interface => Some(kind),
                 _ => None,
             }))
     }

@@ -19,12 +19,23 @@ use crate::sys;
 
 const DATAGRAM_BYTES: usize = 64 << 10;
 const LINK_HEADER_BYTES: usize = 16;
-const QDISC_HEADER_BYTES: usize = 20;
+const TC_HEADER_BYTES: usize = 20;
 const NSID_HEADER_BYTES: usize = 4;
 const NETNSA_NSID: u16 = 1;
 const NETNSA_FD: u16 = 3;
 const SKIP_STATISTICS: u32 = 1 << 3;
-const INGRESS_PARENT: u32 = 0xffff_fff1;
+const FILTER_QDISC_PARENT: u32 = 0xffff_fff1;
+const INGRESS_FILTERS: u32 = 0xffff_fff2;
+const EGRESS_FILTERS: u32 = 0xffff_fff3;
+const TCA_CHAIN: u16 = 11;
+const TCA_BPF_ID: u16 = 11;
+
+pub struct TcFilter {
+    pub priority: u32,
+    pub handle: u32,
+    /// Meaningful only for a BPF filter.
+    pub program: u32,
+}
 
 pub enum Message {
     Interface {
@@ -34,6 +45,7 @@ pub enum Message {
     InterfaceGone {
         index: u32,
     },
+    Filter(TcFilter),
     DefaultRouteChanged,
     NamespaceId(i32),
     NamespaceGone(i32),
@@ -66,11 +78,32 @@ impl Socket {
 
     pub fn interfaces(&self) -> io::Result<Vec<Message>> {
         let filter = (libc::IFLA_EXT_MASK, SKIP_STATISTICS);
-        self.request(libc::RTM_GETLINK, NLM_F_DUMP, LINK_HEADER_BYTES, &[filter])
+        self.request(
+            libc::RTM_GETLINK,
+            NLM_F_DUMP,
+            &[0; LINK_HEADER_BYTES],
+            &[filter],
+        )
     }
 
     pub fn qdiscs(&self) -> io::Result<Vec<Message>> {
-        self.request(libc::RTM_GETQDISC, NLM_F_DUMP, QDISC_HEADER_BYTES, &[])
+        self.request(libc::RTM_GETQDISC, NLM_F_DUMP, &[0; TC_HEADER_BYTES], &[])
+    }
+
+    pub fn filters(&self, interface: u32, egress: bool) -> io::Result<Vec<Message>> {
+        let parent = if egress {
+            EGRESS_FILTERS
+        } else {
+            INGRESS_FILTERS
+        };
+        let header = [0, interface, 0, parent, 0].map(u32::to_ne_bytes);
+        // Other chains run only when a filter jumps to them.
+        self.request(
+            libc::RTM_GETTFILTER,
+            NLM_F_DUMP,
+            header.as_flattened(),
+            &[(TCA_CHAIN, 0)],
+        )
     }
 
     /// The id under which this socket's namespace hears of events in `other`.
@@ -80,13 +113,19 @@ impl Socket {
         match self.request(
             libc::RTM_NEWNSID,
             NLM_F_ACK,
-            NSID_HEADER_BYTES,
+            &[0; NSID_HEADER_BYTES],
             &[other, any_id],
         ) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        match self.request(libc::RTM_GETNSID, NLM_F_ACK, NSID_HEADER_BYTES, &[other])?[..] {
+        match self.request(
+            libc::RTM_GETNSID,
+            NLM_F_ACK,
+            &[0; NSID_HEADER_BYTES],
+            &[other],
+        )?[..]
+        {
             [Message::NamespaceId(id)] => Ok(id),
             _ => Err(io::Error::other("the kernel gave the namespace no id")),
         }
@@ -116,19 +155,20 @@ impl Socket {
         &self,
         kind: u16,
         flags: i32,
-        header_bytes: usize,
+        family_header: &[u8],
         attributes: &[(u16, u32)],
     ) -> io::Result<Vec<Message>> {
         let attribute =
             |&(kind, value): &(u16, u32)| DefaultNla::new(kind, value.to_ne_bytes().into());
         let attributes: Vec<_> = attributes.iter().map(attribute).collect();
         let mut header = NetlinkHeader::default();
-        let start = header.buffer_len() + header_bytes;
+        let start = header.buffer_len() + family_header.len();
         let mut request = vec![0; start + attributes.as_slice().buffer_len()];
         header.length = request.len() as u32;
         header.message_type = kind;
         header.flags = (NLM_F_REQUEST | flags) as u16;
         header.emit(&mut request);
+        request[header.buffer_len()..start].copy_from_slice(family_header);
         attributes.as_slice().emit(&mut request[start..]);
         // A dump that a change interrupted may have skipped an entry.
         for _ in 0..100 {
@@ -196,12 +236,7 @@ fn split(mut datagram: &[u8]) -> impl Iterator<Item = NetlinkBuffer<&[u8]>> {
 
 fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
     let payload = message.payload();
-    let attribute = |header_bytes: usize, kind: u16| {
-        let mut attributes = NlasIterator::new(payload.get(header_bytes..)?).map_while(Result::ok);
-        attributes
-            .find(|attribute| attribute.kind() == kind)
-            .map(|found| found.value().to_vec())
-    };
+    let attribute = |header_bytes: usize, kind| find_attribute(payload.get(header_bytes..)?, kind);
     let text = |header_bytes, kind| {
         let bytes = attribute(header_bytes, kind)?;
         Some(
@@ -226,12 +261,29 @@ fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
         }
         libc::RTM_NEWNSID => Message::NamespaceId(namespace_id()?),
         libc::RTM_DELNSID => Message::NamespaceGone(namespace_id()?),
-        libc::RTM_NEWQDISC if word(payload, 12) == Some(INGRESS_PARENT) => Message::FilterQdisc {
-            index: word(payload, 4)?,
-            kind: text(QDISC_HEADER_BYTES, libc::TCA_KIND)?,
-        },
+        libc::RTM_NEWQDISC if word(payload, 12) == Some(FILTER_QDISC_PARENT) => {
+            Message::FilterQdisc {
+                index: word(payload, 4)?,
+                kind: text(TC_HEADER_BYTES, libc::TCA_KIND)?,
+            }
+        }
+        // An entry with no handle only announces a priority.
+        libc::RTM_NEWTFILTER => Message::Filter(TcFilter {
+            handle: word(payload, 8).filter(|handle| *handle != 0)?,
+            priority: word(payload, 16)? >> 16,
+            program: attribute(TC_HEADER_BYTES, libc::TCA_OPTIONS)
+                .and_then(|options| word(&find_attribute(&options, TCA_BPF_ID)?, 0))
+                .unwrap_or(0),
+        }),
         _ => return None,
     })
+}
+
+fn find_attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
+    let mut attributes = NlasIterator::new(attributes).map_while(Result::ok);
+    attributes
+        .find(|attribute| attribute.kind() == kind)
+        .map(|found| found.value().to_vec())
 }
 
 fn word(bytes: &[u8], offset: usize) -> Option<u32> {

@@ -64,6 +64,12 @@ impl Version {
         Ok(Some(version))
     }
 
+    /// Whether the pins were built from the record with this digest, even if that has been lost.
+    pub fn was_built_from(&self, digest: Digest) -> bool {
+        fs::read_link(self.directory.join("record"))
+            .is_ok_and(|record| record.ends_with(digest.to_string()))
+    }
+
     pub(super) fn read_pins(&mut self) -> io::Result<()> {
         for entry in pins::entries(&self.directory.join("maps")) {
             if let Some(name) = pins::unescape(&entry)
@@ -78,7 +84,7 @@ impl Version {
             .filter(|_| self.certain)
         {
             let kind = &self.record.application.programs[&instance.program].kind;
-            let image = id(Pinned::Map, self.image_pin(&instance))?;
+            let image = id(Pinned::Note, self.image_pin(&instance))?;
             if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
                 && (image.is_some() || !matches!(kind, Kind::Xdp | Kind::Tc))
             {

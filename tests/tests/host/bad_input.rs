@@ -53,7 +53,7 @@ fn bad_text((text, words): (&str, &[&str])) {
 cases!(bad_text:
     syntax = ("\n[programs.guard_xdp", &["FILE:3"]),
     duplicate_key = ("enable = true\nenable = true", &["FILE:3"]),
-    wrong_type = ("enable = 'yes'\n[programs.guard_xdp]", &["FILE:2", "bool"]),
+    wrong_type = ("enable = 'yes'\n[programs.guard_xdp]", &["FILE:2", "true or false"]),
     no_programs = ("", &["FILE", "programs"]),
     unknown_key = ("descripton = ''\n[programs.guard_xdp]", &["FILE:2", "descripton", "description"]),
     unknown_program = ("\n[programs.gaurd]", &["FILE:3", "no program \"gaurd\"", "it has:", "guard_xdp", "guard_tc"]),

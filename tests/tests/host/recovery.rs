@@ -337,6 +337,8 @@ fn a_lost_tracing_link_is_attached_again_once() {
     eventually("the link is gone", || kernel::links_of(program).is_empty());
     rig.start_daemon();
     rig.until("app", "ready");
+    // Stopping the daemon was a kill too.
+    let (before, _) = rig.events("app");
     kill(getpid(), None).unwrap();
-    assert_eq!(rig.events("app").0, 1);
+    assert_eq!(rig.events("app").0, before + 1);
 }
