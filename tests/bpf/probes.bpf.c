@@ -37,8 +37,8 @@ int on_kernel_return(struct pt_regs *ctx)
 	return record((__u32)PT_REGS_RC(ctx));
 }
 
-SEC("kprobe/ksys_sync_file_range")
-int on_sync_range(struct pt_regs *ctx)
+SEC("kprobe/__sys_accept4")
+int on_accept(struct pt_regs *ctx)
 {
 	return record((__u32)PT_REGS_PARM1(ctx));
 }

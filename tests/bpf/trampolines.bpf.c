@@ -1,13 +1,13 @@
 /* fentry and fexit on a function of four arguments, of which the first is a descriptor. */
 #include "events.h"
 
-SEC("fentry/ksys_sync_file_range")
+SEC("fentry/__sys_accept4")
 int on_entry(__u64 *arguments)
 {
 	return record((__u32)arguments[0]);
 }
 
-SEC("fexit/ksys_sync_file_range")
+SEC("fexit/__sys_accept4")
 int on_exit(__u64 *arguments)
 {
 	return record((__u32)arguments[4]);

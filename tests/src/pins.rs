@@ -35,7 +35,18 @@ impl Rig {
 
     #[track_caller]
     pub fn program_id(&self, app: &str, name: &str) -> u32 {
-        let pin = self.pin(app, &format!("programs/{name}"));
+        // A program that is loaded for one function has that function in its pin's name.
+        let pins = std::fs::read_dir(self.pin(app, "programs"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let for_function = pins.map(|pin| pin.path()).find(|pin| {
+            pin.file_name()
+                .unwrap()
+                .to_string_lossy()
+                .starts_with(&format!("{name}+"))
+        });
+        let pin = for_function.unwrap_or_else(|| self.pin(app, &format!("programs/{name}")));
         match sys::open_pin(&pin) {
             Ok(program) => Program::id_from_fd(program.as_fd()).unwrap(),
             Err(error) => panic!("{}: {error}", pin.display()),

@@ -4,16 +4,14 @@ use std::{fs::File, os::fd::AsRawFd};
 
 use bpfapp_tests::*;
 
-const FUNCTION: &str = "ksys_sync_file_range";
+const FUNCTION: &str = "__sys_accept4";
 const ABSENT_DESCRIPTOR: i32 = 12345;
 /// As the fixtures record them: the low 32 bits.
 const ARGUMENT: u64 = ABSENT_DESCRIPTOR as u64;
 const RESULT: u64 = (-libc::EBADF).cast_unsigned() as u64;
 
-#[expect(unsafe_code, reason = "nix has no sync_file_range")]
 fn call_function(descriptor: i32) {
-    // SAFETY: it takes no pointer, and with no flags it does nothing.
-    unsafe { libc::sync_file_range(descriptor, 0, 0, 0) };
+    nix::sys::socket::accept4(descriptor, nix::sys::socket::SockFlag::empty()).unwrap_err();
 }
 
 struct Probe {
@@ -62,7 +60,7 @@ cases!(a_probe_fires_once_through_a_restart_and_an_upgrade:
 #[test]
 fn a_section_can_name_the_function() {
     let rig = Rig::start_in_guest();
-    rig.run("kprobe", App::tracer("probes").link("on_sync_range", ""));
+    rig.run("kprobe", App::tracer("probes").link("on_accept", ""));
     rig.run("fentry", App::tracer("trampolines").link("on_entry", ""));
     let file = File::open("/dev/null").unwrap();
     call_function(file.as_raw_fd());
@@ -120,6 +118,6 @@ fn a_function_that_the_kernel_lacks_is_named_unless_optional(
 }
 
 cases!(a_function_that_the_kernel_lacks_is_named_unless_optional:
-    kprobe = ("probes", "on_sync_range", "on_kernel_call"),
+    kprobe = ("probes", "on_accept", "on_kernel_call"),
     fentry = ("trampolines", "on_entry", "on_nothing"),
 );
