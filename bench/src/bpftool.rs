@@ -75,10 +75,24 @@ impl Batch {
         );
     }
 
+    /// The process that would run the commands so far.
+    pub fn take_command(&mut self) -> Result<Command> {
+        let commands = std::mem::take(&mut self.commands);
+        let mut bpftool = Command::new("bpftool");
+        // A lone command needs no batch, which in 7.5 reports a false error after `autoattach`.
+        match commands.lines().count() {
+            1 => bpftool.args(commands.split_whitespace()),
+            _ => bpftool
+                .args(["batch", "file"])
+                .arg(sandbox::file(commands)?),
+        };
+        Ok(bpftool)
+    }
+
     /// Runs the commands so far, and returns the milliseconds they took.
     pub fn time(&mut self) -> Result<f64> {
-        let file = sandbox::file(std::mem::take(&mut self.commands))?;
-        milliseconds(|| run(&["batch", "file", &file.to_string_lossy()]).map(drop))
+        let mut command = self.take_command()?;
+        milliseconds(|| process::run(&mut command).map(drop))
     }
 }
 

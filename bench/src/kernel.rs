@@ -73,26 +73,11 @@ pub struct Run {
 
 /// Runs an XDP program on a packet `repeat` times, and acts on no verdict.
 pub fn test_run(program: BorrowedFd, packet: &[u8], repeat: u32) -> Result<Run> {
-    run_with_flags(program, packet, repeat, 0)
-}
-
-/// As [`test_run`], but a redirected packet is really sent.
-pub fn live_run(program: BorrowedFd, packet: &[u8], repeat: u32) -> Result<Run> {
-    run_with_flags(
-        program,
-        packet,
-        repeat,
-        libbpf_sys::BPF_F_TEST_XDP_LIVE_FRAMES,
-    )
-}
-
-fn run_with_flags(program: BorrowedFd, packet: &[u8], repeat: u32, flags: u32) -> Result<Run> {
     let mut options = bpf_test_run_opts {
         sz: size_of::<bpf_test_run_opts>() as _,
         data_in: packet.as_ptr().cast(),
         data_size_in: packet.len().try_into()?,
         repeat: repeat.try_into()?,
-        flags,
         ..Default::default()
     };
     // SAFETY: `data_in` points to `data_size_in` bytes, and the other pointers are null.

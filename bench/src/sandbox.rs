@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     io::Write,
+    net::UdpSocket,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -85,6 +86,18 @@ pub fn ip(commands: &str) -> Result<()> {
 
 pub fn ifindex(interface: usize) -> Result<u32> {
     Ok(if_nametoindex(format!("eth{interface}").as_str())?)
+}
+
+/// A socket that sends out of `ethN` to its peer. Nothing owns the destination, so nothing answers.
+pub fn sender(interface: usize) -> Result<UdpSocket> {
+    let network = format!("198.18.{interface}");
+    ip(&format!(
+        "address add {network}.1/24 dev eth{interface}\n\
+         neighbour add {network}.2 lladdr 02:00:00:00:00:02 dev eth{interface}\n"
+    ))?;
+    let socket = UdpSocket::bind(format!("{network}.1:0"))?;
+    socket.connect(format!("{network}.2:9"))?;
+    Ok(socket)
 }
 
 /// New veth pairs: eth0 with eth1, eth2 with eth3, and so on. Dropping it deletes them.

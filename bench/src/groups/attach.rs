@@ -21,7 +21,7 @@ type Way<'a> = &'a dyn Fn(&DropIn) -> Result<f64>;
 pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     let mut table = Table::new(
         "Load and attach one program",
-        "The baseline is one `bpftool batch` process. Each round has a new interface, and an object \
+        "The baseline is one bpftool process. Each round has a new interface, and an object \
          that the daemon has not seen. D-Bus calls use a held connection. The worker is running \
          unless the row says that it is cold.",
     );

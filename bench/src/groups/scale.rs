@@ -6,6 +6,7 @@ use crate::{
     bpftool::{self, Batch},
     daemon::{Daemon, DropIn},
     kernel::Hook,
+    process,
     sampling::{Sampler, milliseconds},
     sandbox::{self, Interfaces},
     table::Table,
@@ -22,9 +23,10 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     );
     let object = sandbox::read_object("counter_tc")?;
 
-    let [ours, baseline] = sampler.medians([
+    let [ours, baseline, unbatched] = sampler.medians([
         &|| bring_up(daemon, &one_for_each(&object, COUNT)?),
-        &|| one_for_each_by_bpftool(&object),
+        &|| one_for_each_by_bpftool(&object, COUNT),
+        &|| one_for_each_by_bpftool(&object, 1),
     ])?;
     table.compare(
         "100 TCX applications, one on each",
@@ -32,6 +34,13 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         ours,
         baseline,
         Some(0.25),
+    );
+    table.compare(
+        "the same, against a bpftool process for each",
+        "ms",
+        ours,
+        unbatched,
+        None,
     );
 
     let [ours, baseline] = sampler.medians([
@@ -84,15 +93,23 @@ fn bring_up(daemon: &Daemon, drop_ins: &[DropIn]) -> Result<f64> {
     Ok(time)
 }
 
-fn one_for_each_by_bpftool(object: &[u8]) -> Result<f64> {
+fn one_for_each_by_bpftool(object: &[u8], per_process: usize) -> Result<f64> {
     let _interfaces = Interfaces::at_least(COUNT)?;
     let object = sandbox::unseen_object(object)?;
     let mut batch = Batch::new()?;
+    let mut processes = Vec::new();
     for interface in 0..COUNT {
         let program = batch.load(&object, "");
         batch.attach(&program, Hook::Tcx, interface);
+        if (interface + 1) % per_process == 0 {
+            processes.push(batch.take_command()?);
+        }
     }
-    let time = batch.time()?;
+    let time = milliseconds(|| {
+        processes
+            .iter_mut()
+            .try_for_each(|command| process::run(command).map(drop))
+    })?;
     Hook::Tcx.expect_programs(COUNT)?;
     Ok(time)
 }

@@ -2,7 +2,6 @@
 
 use std::{
     cell::Cell,
-    net::UdpSocket,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
@@ -99,17 +98,12 @@ fn by_bpftool(object: &[u8]) -> Result<f64> {
 
 /// Sends from eth1 to eth0 during `upgrade`, and returns its time and the number of packets.
 fn under_traffic(hook: Hook, upgrade: impl FnOnce() -> Result<f64>) -> Result<(f64, u64)> {
-    // Nothing owns the destination, so there are no answers to count.
-    sandbox::ip(
-        "address add 192.0.2.1/24 dev eth1\n\
-         neighbour add 192.0.2.2 lladdr 02:00:00:00:00:02 dev eth1\n",
-    )?;
-    let socket = UdpSocket::bind("192.0.2.1:0")?;
+    let socket = sandbox::sender(1)?;
     let done = AtomicBool::new(false);
     let send = || {
         let mut sent = 0;
         while !done.load(Ordering::Relaxed) && sent < MOST_PACKETS {
-            socket.send_to(b"bench", "192.0.2.2:9")?;
+            socket.send(b"bench")?;
             sent += 1;
             thread::sleep(Duration::from_micros(50));
         }

@@ -1,28 +1,32 @@
 //! Packets a second through a chain on a real hook.
 
-use std::os::fd::AsFd;
+use std::{net::UdpSocket, time::Instant};
 
 use anyhow::{Result, ensure};
-use libbpf_rs::{MapCore, MapFlags, Xdp, XdpFlags};
+use libbpf_rs::{Xdp, XdpFlags};
+use nix::sys::socket::{setsockopt, sockopt::UdpGsoSegment};
 
 use crate::{
     daemon::Daemon,
-    kernel::{self, Loaded},
-    members::{CHAIN_LENGTHS, Chain, Workload, passing_packet},
+    members::{CHAIN_LENGTHS, Chain, Workload},
     sampling::Sampler,
     sandbox::{self, Interfaces},
     table::Table,
 };
 
-const PACKETS: u32 = 500_000;
+/// The payload of a 64-byte frame.
+const PAYLOAD: usize = 22;
+/// The kernel cuts each write into this many packets, which keeps the sender's share small.
+const PACKETS_PER_WRITE: usize = 64;
+const WRITES: usize = 2_000;
 
 pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     let mut table = Table::new(
         "Packets a second over veth",
-        "More is better. One core sends 64-byte packets from an XDP generator, runs the chain in \
-         native mode at the other end, and discards them in the network stack. Only packets that \
-         the last member counted are counted. The baseline is the call chain, or for one counter \
-         the bare program.",
+        "More is better. One core sends 64-byte UDP packets from a socket, runs the chain in native \
+         mode at the other end, and discards them in the network stack; the figure includes all three. \
+         It is of packets that reached the last member. The baseline is the call chain, or for one \
+         counter the bare program.",
     );
     for length in CHAIN_LENGTHS {
         let _interfaces = Interfaces::at_least(4)?;
@@ -33,9 +37,11 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         };
         Xdp::new(baseline.program())
             .attach(sandbox::ifindex(2)?.try_into()?, XdpFlags::DRV_MODE)?;
-        let [ours, baseline] = sampler.medians([&|| millions_a_second(1, &ours), &|| {
-            millions_a_second(3, &baseline)
-        }])?;
+        let (to_ours, to_baseline) = (sandbox::sender(1)?, sandbox::sender(3)?);
+        let [ours, baseline] = sampler
+            .medians([&|| millions_a_second(&to_ours, &ours), &|| {
+                millions_a_second(&to_baseline, &baseline)
+            }])?;
         table.compare(
             &Workload::Counters.label(length),
             "Mpps",
@@ -47,17 +53,15 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     Ok(table)
 }
 
-/// Sends out of `ethN` to the chain on its peer.
-fn millions_a_second(interface: usize, chain: &Chain) -> Result<f64> {
-    let sender = Loaded::new("sender")?;
-    let ifindex = sandbox::ifindex(interface)?.to_ne_bytes();
-    sender
-        .map("out_ifindex")?
-        .update(&0u32.to_ne_bytes(), &ifindex, MapFlags::ANY)?;
-
+fn millions_a_second(sender: &UdpSocket, chain: &Chain) -> Result<f64> {
+    setsockopt(sender, UdpGsoSegment, &PAYLOAD.try_into()?)?;
     let before = chain.counted()?;
-    let run = kernel::live_run(sender.program("send")?.as_fd(), &passing_packet(), PACKETS)?;
+    let start = Instant::now();
+    for _ in 0..WRITES {
+        sender.send(&[0; PAYLOAD * PACKETS_PER_WRITE])?;
+    }
+    let seconds = start.elapsed().as_secs_f64();
     let arrived = chain.counted()? - before;
-    ensure!(arrived > 0, "no packet from eth{interface} arrived");
-    Ok(arrived as f64 * 1e3 / (run.nanoseconds * f64::from(PACKETS)))
+    ensure!(arrived > 0, "no packet reached the end of the chain");
+    Ok(arrived as f64 / seconds / 1e6)
 }
