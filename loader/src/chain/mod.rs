@@ -109,11 +109,14 @@ impl Chain {
                     modules: &bindings.modules,
                     ..self.members.definition()
                 };
-                match first_joined {
+                match sys::load_program(&definition, None) {
+                    Ok(program) => Ok(program),
                     // Another arrangement follows, so a log would only double the wait.
-                    Some(_) => sys::load_program(&definition, None)
-                        .map_err(|error| Subject::Object.cannot("load the chain", error)),
-                    None => verifier::load(&Subject::Object, &definition),
+                    Err(error) if first_joined.is_some() && Cause::of(&error) == Cause::Refused => {
+                        Err(Subject::Object.cannot("load the chain", error))
+                    }
+                    // Only the log tells a lack of memory from a program that is too complex.
+                    Err(_) => verifier::load(&Subject::Object, &definition),
                 }
             });
         match loaded {

@@ -1,7 +1,5 @@
 //! Chains of compiled programs against their members run one by one.
 
-use std::process::Command;
-
 use bpfapp_loader::{Cause, ChainMember, Hook, Subject};
 use bpfapp_object::Loader;
 use libbpf_rs::{MapCore, MapFlags, MapHandle, ProgramHandle};
@@ -250,9 +248,11 @@ fn recent_features_work_in_chains_or_are_refused_alone() {
                 assert_eq!(error.cause, Cause::Refused, "{name}: {error}");
                 continue;
             }
+            println!("{name} on {hook:?}");
             let mut pool = Pool::new(&rig, hook);
             pool.add_with(|rig| application(rig).loaded());
             pool.add(&fixture("calls"), Loader::Libbpf);
+            pool.compare_named(&[name]);
             let chain = pool.compare_named(&["global_calls", name, name, "static_calls"]);
             assert_eq!(
                 chain.loaded.inlined,
@@ -265,8 +265,7 @@ fn recent_features_work_in_chains_or_are_refused_alone() {
 
 #[test]
 fn kfuncs_of_a_module() {
-    // Where it is built in there may be no modprobe. Where it is missing, the load below says so.
-    let _ = Command::new("modprobe").arg("nf_conntrack").output();
+    kernel::load_conntrack();
     let rig = Rig::new();
     for hook in HOOKS {
         let mut pool = Pool::new(&rig, hook);

@@ -159,8 +159,8 @@ impl<'a> Pool<'a> {
     }
 
     pub fn compare_maps(&self) {
-        for (name, alone, linked) in &self.maps {
-            assert_eq!(contents(linked), contents(alone), "{name}");
+        for (index, (name, alone, linked)) in self.maps.iter().enumerate() {
+            assert_eq!(contents(linked), contents(alone), "map {index}, {name}");
         }
     }
 }

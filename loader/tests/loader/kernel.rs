@@ -105,3 +105,11 @@ pub fn version() -> (u32, u32) {
     let mut next = || numbers.next().unwrap().parse().unwrap();
     (next(), next())
 }
+
+/// Most kernels keep connection tracking in a module. Where it is built in there may be no
+/// modprobe, and where it is missing the test that needs it says so.
+pub fn load_conntrack() {
+    let _ = std::process::Command::new("modprobe")
+        .arg("nf_conntrack")
+        .output();
+}

@@ -112,16 +112,57 @@ fn an_object_built_from_rust() {
 }
 
 #[test]
-fn kernel_fields_and_kconfig_are_this_kernel_s() {
+fn a_kernel_field_is_read_where_this_kernel_has_it() {
     let rig = Rig::new();
-    let wanted = |name: &str| matches!(name, "process_id" | "kernel_version");
-    let application = rig.application(&fixture("kernel"), wanted).loaded();
-    let version = run(application.program("kernel_version")) as u32;
+    for loader in LOADERS {
+        let fields = rig.application(&fixture("fields"), |name| name == "process_id");
+        let id = run(fields.by(loader).loaded().program("process_id"));
+        assert_eq!(id as u32, std::process::id(), "{loader:?}");
+    }
+}
+
+#[test]
+fn kconfig_is_this_kernel_s() {
+    let rig = Rig::new();
+    let application = rig.application(&fixture("kernel"), |name| name == "kernel_version");
+    let version = run(application.loaded().program("kernel_version")) as u32;
     assert_eq!((version >> 16, version >> 8 & 0xff), kernel::version());
-    assert_eq!(
-        run(application.program("process_id")) as u32,
-        std::process::id()
-    );
+}
+
+#[test]
+fn the_maps_of_outside_tracers_are_those_that_the_reader_finds() {
+    let rig = Rig::new();
+    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/ebpf/libbpf-tools");
+    let tracers = fs::read_dir(directory).expect("scripts/test extracts them");
+    let paths = tracers.map(|entry| entry.unwrap().path());
+    let objects: Vec<_> = paths
+        .filter(|path| path.extension() == Some("o".as_ref()))
+        .collect();
+    assert!(objects.len() > 40);
+    for path in objects {
+        let mut tracer = rig.application(&fs::read(&path).unwrap(), |_| false);
+        let is_unsized = |map: &bpfapp_object::Map| {
+            map.map_type == libbpf_sys::BPF_MAP_TYPE_STACK_TRACE && map.value.size == 0
+        };
+        if tracer.object.maps.iter().any(is_unsized) {
+            // Its tool sets the depth of a stack before the load, which a request cannot.
+            assert!(tracer.try_load().is_err(), "{path:?}");
+            continue;
+        }
+        // Some leave the size to their tool, and others ask for much memory.
+        tracer
+            .request
+            .maps
+            .values_mut()
+            .for_each(|map| map.max_entries = Some(1));
+        tracer
+            .try_load()
+            .unwrap_or_else(|error| panic!("{path:?}: {error:?}"));
+        assert!(
+            tracer.request.maps.values().all(|map| map.pin.exists()),
+            "{path:?}"
+        );
+    }
 }
 
 #[test]

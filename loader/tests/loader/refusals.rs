@@ -67,8 +67,16 @@ fn what_the_kernel_lacks_is_named() {
         &["this kernel lacks the kfunc no_such_kfunc"],
     );
     refuse("missing_option", &["CONFIG_NO_SUCH_OPTION"]);
-    refuse("missing_field", &["lacks a type or field"]);
     refuse("missing_type", &["no_such_type"]);
+    for loader in LOADERS {
+        refuse_program(
+            &rig,
+            loader,
+            "fields",
+            "missing_field",
+            &["lacks a type or field"],
+        );
+    }
 }
 
 #[test]
@@ -87,6 +95,7 @@ fn a_program_that_cannot_be_relocated_harms_only_itself() {
 
 #[test]
 fn a_function_to_trace_is_looked_up_in_the_kernel() {
+    crate::kernel::load_conntrack();
     let rig = Rig::new();
     for loader in LOADERS {
         let tracer = |program, function: Option<&str>| {
@@ -106,7 +115,10 @@ fn a_function_to_trace_is_looked_up_in_the_kernel() {
         );
 
         // Some kernels refuse all such programs, and the message has to say so.
-        if let Err(error) = tracer("on_entry", Some("do_sys_openat2")).try_load() {
+        for function in ["do_sys_openat2", "nf_conntrack_in"] {
+            let Err(error) = tracer("on_entry", Some(function)).try_load() else {
+                continue;
+            };
             println!("{error}");
             assert_eq!(error.cause, Cause::Refused);
             assert!(

@@ -9,7 +9,7 @@ extern void bpf_obj_drop_impl(void *object, void *meta) __ksym;
 extern void bpf_throw(__u64 verdict) __ksym;
 
 struct scratch {
-	__u64 words[5];
+	volatile __u64 words[5];
 };
 
 MEMBER(allocate)
@@ -19,7 +19,8 @@ MEMBER(allocate)
 
 	if (!scratch)
 		return DROP;
-	scratch->words[4] += byte_at(ctx, tc, PAYLOAD + 11);
+	// Written first, as the kernel reuses this memory without clearing it.
+	scratch->words[4] = byte_at(ctx, tc, PAYLOAD + 11);
 	result = scratch->words[4];
 	bpf_obj_drop_impl(scratch, 0);
 	return judge(tc, result);
