@@ -144,7 +144,7 @@ pub fn quote_key(key: &str) -> String {
 }
 
 fn printable(character: char) -> Vec<char> {
-    if character.is_control() {
+    if character.is_control() || (character.is_whitespace() && character != ' ') {
         character.escape_default().collect()
     } else {
         vec![character]

@@ -11,7 +11,7 @@ use tokio::sync::broadcast;
 use tracing::{info, warn};
 
 use crate::{
-    app::{Observed, Report},
+    app::{Observed, Report, first_aid::FirstAid},
     hooks::Hooks,
 };
 
@@ -28,6 +28,7 @@ pub enum Change {
 pub struct Entry {
     pub name: Name,
     pub report: Mutex<Report>,
+    pub first_aid: Mutex<FirstAid>,
     /// What listeners were last told.
     announced: Mutex<Option<Arc<Status>>>,
 }
@@ -37,6 +38,7 @@ impl Entry {
         Arc::new(Self {
             name,
             report: Mutex::default(),
+            first_aid: Mutex::default(),
             announced: Mutex::default(),
         })
     }

@@ -151,7 +151,7 @@ impl Context {
         self.network.catch_up();
         for entry in self.board.all() {
             self.observe(&entry);
-            if entry.report.lock().failed_links().next().is_some() {
+            if entry.report.lock().needs_polling() {
                 self.jobs.wake(&entry.name, Cause::TARGETS);
             }
         }

@@ -73,6 +73,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Draft::file(path, bytes)?.commit()
 }
 
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)?;
+    sync(parent(to))
+}
+
 /// Returns whether there was a file.
 pub fn remove(path: &Path) -> io::Result<bool> {
     // A read-only file system refuses to remove even what it does not have.

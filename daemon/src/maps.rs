@@ -8,6 +8,10 @@ use serde_json::Value;
 
 use crate::sys;
 
+const BATCH_BYTES: usize = 256 << 10;
+/// The kernel's own ENOTSUPP.
+const NO_BATCHES: i32 = 524;
+
 /// A map in the kernel, with the types that its object gives it.
 pub struct TypedMap<'a> {
     handle: MapHandle,
@@ -41,7 +45,7 @@ impl<'a> TypedMap<'a> {
     /// Calls `visit` with each key and its value, or its value on each CPU.
     fn for_each(
         &self,
-        mut visit: impl FnMut(&[u8], &[Vec<u8>]) -> io::Result<()>,
+        mut visit: impl FnMut(&[u8], &mut dyn Iterator<Item = &[u8]>) -> io::Result<()>,
     ) -> io::Result<()> {
         let kind = self.handle.map_type();
         let has_entries = self.key.size > 0
@@ -59,16 +63,61 @@ impl<'a> TypedMap<'a> {
                 "the kernel does not list the entries of a {kind}"
             )));
         }
+        let (key_size, entry_size) = (self.key.size as usize, sys::bytes_per_entry(&self.handle)?);
+        let stride = if kind.is_percpu() {
+            (self.value.size as usize).next_multiple_of(8)
+        } else {
+            entry_size
+        };
+        let mut visit = |key: &[u8], entry: &[u8]| {
+            let on_each_cpu = entry
+                .chunks(stride)
+                .map(|value| &value[..self.value.size as usize]);
+            visit(key, &mut { on_each_cpu })
+        };
+        // Unlike a walk by key, a batched read does not start over when an entry is deleted under it.
+        let mut room = (BATCH_BYTES / (key_size + entry_size))
+            .clamp(1, self.handle.max_entries().max(1) as usize);
+        let (mut cursor, mut keys, mut values) = (sys::Cursor::START, Vec::new(), Vec::new());
+        loop {
+            keys.resize(room * key_size, 0);
+            values.resize(room * entry_size, 0);
+            match sys::read_batch(&self.handle, &mut cursor, &mut keys, &mut values) {
+                Ok((count, is_last)) => {
+                    let entries = keys.chunks(key_size).zip(values.chunks(entry_size));
+                    entries
+                        .take(count)
+                        .try_for_each(|(key, entry)| visit(key, entry))?;
+                    if is_last {
+                        return Ok(());
+                    }
+                }
+                // One bucket of a hash holds more than that.
+                Err(error) if error.raw_os_error() == Some(libc::ENOSPC) => room *= 2,
+                Err(error) if error.raw_os_error() == Some(NO_BATCHES) => break,
+                Err(error) => return Err(error),
+            }
+        }
         for key in self.handle.keys() {
-            let values = match kind.is_percpu() {
-                true => self.handle.lookup_percpu(&key, MapFlags::ANY),
-                false => self
+            let entry = match kind.is_percpu() {
+                true => self
                     .handle
-                    .lookup(&key, MapFlags::ANY)
-                    .map(|value| value.map(|v| vec![v])),
+                    .lookup_percpu(&key, MapFlags::ANY)
+                    .map(|values| {
+                        values.map(|values| {
+                            values
+                                .into_iter()
+                                .flat_map(|mut value| {
+                                    value.resize(stride, 0);
+                                    value
+                                })
+                                .collect()
+                        })
+                    }),
+                false => self.handle.lookup(&key, MapFlags::ANY),
             };
-            if let Some(values) = values.map_err(io::Error::other)? {
-                visit(&key, &values)?;
+            if let Some(entry) = entry.map_err(io::Error::other)? {
+                visit(&key, &entry)?;
             }
         }
         Ok(())
@@ -95,7 +144,7 @@ impl<'a> TypedMap<'a> {
                 (false, true) => ": [",
                 (false, false) => ": ",
             };
-            for (cpu, value) in values.iter().enumerate() {
+            for (cpu, value) in values.enumerate() {
                 text += if cpu > 0 { "," } else { "" };
                 self.object.decode(self.value, value, &mut text);
             }
@@ -124,8 +173,9 @@ impl<'a> TypedMap<'a> {
             MapType::Array | MapType::PercpuArray
         );
         old.for_each(|old_key, values| {
+            let values: Vec<_> = values.collect();
             // An array that shrinks may drop the slots that were never used.
-            if is_array && values.iter().flatten().all(|byte| *byte == 0) {
+            if is_array && values.iter().copied().flatten().all(|byte| *byte == 0) {
                 return Ok(());
             }
             let key = key.apply(old_key)?;

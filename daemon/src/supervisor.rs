@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -10,17 +13,26 @@ use bpfapp_api::{Name, bus::Error};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinSet, time::sleep_until};
 
 use crate::{
-    app::App,
+    app::{App, first_aid},
+    board::Entry,
     context::Context,
-    hooks::HookId,
+    events::off_thread,
+    hooks::{HookId, Member},
     jobs::{Cause, Job, Task},
     pending::Ticket,
 };
 
 /// How long after the last pass the workers go and the store is collected.
 const LULL: Duration = Duration::from_secs(2);
+/// Tidying up is put off for no longer than this.
+const LONGEST_UNTIDY: Duration = Duration::from_secs(10);
+/// A pass that takes longer gets first aid when its targets change.
+const BUSY: Duration = Duration::from_millis(50);
 
 struct Slot {
+    entry: Arc<Entry>,
+    /// Whether first aid is on its way.
+    aid_due: Arc<AtomicBool>,
     /// `None` while a pass has it.
     app: Option<Box<App>>,
     queue: VecDeque<Job>,
@@ -31,10 +43,11 @@ pub struct Supervisor {
     context: Arc<Context>,
     slots: HashMap<Name, Slot>,
     /// The hooks of the applications that an earlier daemon left.
-    adopted_hooks: BTreeMap<Name, BTreeMap<HookId, bool>>,
+    adopted_hooks: BTreeMap<Name, Vec<(HookId, Member)>>,
     passes: JoinSet<Box<App>>,
     timers: BTreeSet<(Instant, Name)>,
-    tidy_at: Option<Instant>,
+    /// When the first and the last pass since the last tidying ended.
+    untidy: Option<(Instant, Instant)>,
 }
 
 impl Supervisor {
@@ -48,6 +61,16 @@ impl Supervisor {
                 .applications()
                 .chain(context.store.applications()),
         );
+        // After a reboot, the first on an interface must know which XDP mode the others will need.
+        for name in context
+            .store
+            .applications()
+            .filter(|name| !context.pins.current(name).exists())
+        {
+            if let Ok(record) = context.store.last_good(&name) {
+                context.network.follow(&name, Some(&record.application));
+            }
+        }
         names.extend(adopted_hooks.keys().cloned());
         names
             .iter()
@@ -59,7 +82,7 @@ impl Supervisor {
             adopted_hooks,
             passes,
             timers,
-            tidy_at: Some(Instant::now() + LULL),
+            untidy: Some((Instant::now(), Instant::now())),
         }
     }
 
@@ -67,6 +90,9 @@ impl Supervisor {
         let mut arrived = Vec::new();
         loop {
             let next_timer = self.timers.first().map(|(at, _)| *at);
+            let tidy_at = self
+                .untidy
+                .map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
             tokio::select! {
                 biased;
                 _ = jobs.recv_many(&mut arrived, usize::MAX) => {
@@ -83,8 +109,8 @@ impl Supervisor {
                         self.context.jobs.wake(&name, Cause::TIMER);
                     }
                 }
-                () = sleep_until_some(self.tidy_at) => {
-                    self.tidy_at = None;
+                () = sleep_until_some(tidy_at) => {
+                    self.untidy = None;
                     let context = self.context.clone();
                     tokio::task::spawn_blocking(move || context.tidy());
                 }
@@ -101,11 +127,28 @@ impl Supervisor {
                 app.announce();
             }
             Slot {
+                entry: app.entry.clone(),
+                aid_due: Arc::default(),
                 app: Some(Box::new(app)),
                 queue: VecDeque::new(),
                 due: None,
             }
         });
+        if slot.app.is_none()
+            && matches!(job.task, Task::Pass(cause) if cause.has(Cause::TARGETS))
+            && !slot.aid_due.swap(true, Ordering::Relaxed)
+        {
+            let (context, entry, aid_due) = (
+                self.context.clone(),
+                slot.entry.clone(),
+                slot.aid_due.clone(),
+            );
+            tokio::spawn(async move {
+                tokio::time::sleep(BUSY).await;
+                aid_due.store(false, Ordering::Relaxed);
+                off_thread(&context, move |context| first_aid::give(context, &entry)).await;
+            });
+        }
         slot.queue.push_back(job);
         name
     }
@@ -167,7 +210,8 @@ impl Supervisor {
             self.timers.remove(&(due, name.clone()));
         }
         self.timers.extend(slot.due.map(|due| (due, name.clone())));
-        self.tidy_at = Some(Instant::now() + LULL);
+        let now = Instant::now();
+        self.untidy = Some((self.untidy.map_or(now, |(first, _)| first), now));
         if app.is_gone() && slot.queue.is_empty() {
             app.stop_following();
             self.slots.remove(&name);

@@ -13,9 +13,10 @@ use std::{
     ptr,
 };
 
+use libbpf_rs::{MapCore, MapHandle};
 use libbpf_sys::{
     BPF_TC_EGRESS, BPF_TC_F_REPLACE, BPF_TC_INGRESS, bpf_link_create_opts, bpf_link_info,
-    bpf_prog_info, bpf_tc_hook, bpf_tc_opts, bpf_xdp_query_opts,
+    bpf_prog_info, bpf_tc_hook, bpf_tc_opts,
 };
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use tokio::io::{Interest, unix::AsyncFd};
@@ -160,13 +161,24 @@ pub fn detach_link(link: &impl AsFd) -> io::Result<()> {
     check(unsafe { libbpf_sys::bpf_link_detach(raw(link)) }).map(drop)
 }
 
-pub fn xdp_programs(ifindex: u32) -> io::Result<bpf_xdp_query_opts> {
-    let mut found = bpf_xdp_query_opts {
-        sz: size_of::<bpf_xdp_query_opts>() as _,
-        ..Default::default()
-    };
-    // SAFETY: the options state their size.
-    check(unsafe { libbpf_sys::bpf_xdp_query(ifindex as _, 0, &mut found) }).map(|_| found)
+/// The programs on a TCX hook, in running order.
+pub fn programs_on_interface(ifindex: u32, attach_type: u32) -> io::Result<Vec<u32>> {
+    const MOST_PROGRAMS: usize = 64;
+    let mut ids = vec![0; MOST_PROGRAMS];
+    let (mut flags, mut count) = (0, MOST_PROGRAMS as u32);
+    // SAFETY: `ids` has room for `count` ids.
+    check(unsafe {
+        libbpf_sys::bpf_prog_query(
+            ifindex as _,
+            attach_type,
+            0,
+            &mut flags,
+            ids.as_mut_ptr(),
+            &mut count,
+        )
+    })?;
+    ids.truncate(count as usize);
+    Ok(ids)
 }
 
 /// A filter in a clsact qdisc.
@@ -230,6 +242,65 @@ pub fn remove_filter(address: FilterAddress) -> io::Result<()> {
     let (hook, filter) = address.for_libbpf();
     // SAFETY: both structures state their sizes.
     check(unsafe { libbpf_sys::bpf_tc_detach(&hook, &filter) }).map(drop)
+}
+
+/// Where a batched read of a map has got to.
+pub struct Cursor(Option<Vec<u8>>);
+
+impl Cursor {
+    pub const START: Self = Self(None);
+}
+
+/// Reads the next entries into `keys` and `values`. Returns how many, and whether they were the last.
+///
+/// # Panics
+/// If `values` lacks room for as many entries as `keys` has.
+pub fn read_batch(
+    map: &MapHandle,
+    cursor: &mut Cursor,
+    keys: &mut [u8],
+    values: &mut [u8],
+) -> io::Result<(usize, bool)> {
+    let room = keys.len() / map.key_size() as usize;
+    assert!(values.len() >= room * bytes_per_entry(map)?);
+    let (mut count, mut next) = (room as u32, vec![0_u8; map.key_size().max(8) as usize]);
+    let from = cursor
+        .0
+        .as_mut()
+        .map_or(ptr::null_mut(), |from| from.as_mut_ptr());
+    // SAFETY: both buffers have room for `count` entries, and each cursor for a key or a bucket.
+    let result = check(unsafe {
+        let (next, keys, values) = (
+            next.as_mut_ptr().cast(),
+            keys.as_mut_ptr().cast(),
+            values.as_mut_ptr().cast(),
+        );
+        libbpf_sys::bpf_map_lookup_batch(
+            raw(map),
+            from.cast(),
+            next,
+            keys,
+            values,
+            &mut count,
+            ptr::null(),
+        )
+    });
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => {
+            cursor.0 = Some(next);
+            Ok((count as usize, result.is_err()))
+        }
+    }
+}
+
+/// The bytes that the kernel transfers for one entry's value, on all CPUs.
+pub fn bytes_per_entry(map: &MapHandle) -> io::Result<usize> {
+    let size = map.value_size() as usize;
+    if !map.map_type().is_percpu() {
+        return Ok(size);
+    }
+    Ok(size.next_multiple_of(8) * libbpf_rs::num_possible_cpus().map_err(io::Error::other)?)
 }
 
 /// Writes part of the one value of a mappable array, while programs go on writing the rest.

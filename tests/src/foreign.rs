@@ -20,12 +20,21 @@ pub struct Foreign {
 impl Foreign {
     /// Attaches by a link: native XDP, or TCX after what is there.
     pub fn link(hook: Hook, interface: &str) -> Self {
+        Self::link_with(hook, interface, 0)
+    }
+
+    /// Attaches by a TCX link, before what is there.
+    pub fn link_in_front(hook: Hook, interface: &str) -> Self {
+        Self::link_with(hook, interface, libbpf_rs::libbpf_sys::BPF_F_BEFORE)
+    }
+
+    fn link_with(hook: Hook, interface: &str, flags: u32) -> Self {
         let kind = match hook {
             Hook::Xdp => BPF_XDP,
             tc => kernel::tcx_attach_type(tc),
         };
         Self::attach(hook, |program| {
-            Some(sys::create_link(program, kernel::ifindex(interface), kind).unwrap())
+            Some(sys::create_link(program, kernel::ifindex(interface), kind, flags).unwrap())
         })
     }
 

@@ -48,14 +48,24 @@ pub fn detach_link(link: BorrowedFd<'_>) -> io::Result<()> {
     check(unsafe { bpf::bpf_link_detach(link.as_raw_fd()) }).map(drop)
 }
 
-pub fn create_link(program: BorrowedFd<'_>, ifindex: i32, kind: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the options may be null, and the call returns a new descriptor.
+pub fn create_link(
+    program: BorrowedFd<'_>,
+    ifindex: i32,
+    kind: u32,
+    flags: u32,
+) -> io::Result<OwnedFd> {
+    let options = bpf::bpf_link_create_opts {
+        sz: size_of::<bpf::bpf_link_create_opts>() as _,
+        flags,
+        ..Default::default()
+    };
+    // SAFETY: the options state their size, and the call returns a new descriptor.
     unsafe {
         own(bpf::bpf_link_create(
             program.as_raw_fd(),
             ifindex,
             kind,
-            ptr::null(),
+            &options,
         ))
     }
 }

@@ -15,7 +15,7 @@ use super::{
     files::{Desired, read_fragment},
 };
 use crate::{
-    disk::{self, Draft, exclude_writers},
+    disk::{self, exclude_writers},
     jobs::{Cause, Control},
     pins,
     store::Record,
@@ -26,20 +26,20 @@ const ENABLE_OVERRIDE: &str = "zz-enable.toml";
 
 impl App {
     pub(super) fn control(&mut self, control: Control) -> Result<(), Error> {
-        if !self.upkeep(Cause::default()) {
+        let unsettled = self.trouble.is_some() || self.to_adopt.is_some();
+        if !self.take_stock(Cause::default()) {
             return Err(Error::Failed(
                 self.trouble.iter().map(Fault::to_string).collect(),
             ));
         }
-        let outcome = match control {
+        if unsettled {
+            self.pass(Cause::TARGETS);
+        }
+        match control {
             Control::Apply { text, options } => self.apply(&text, &options),
             Control::Remove => self.remove(),
             Control::Enable(enable) => self.enable(enable),
-        };
-        if self.desired.is_none() {
-            self.pass(Cause::FILES);
         }
-        outcome
     }
 
     /// The file takes its place only once its version runs, so a refusal has nothing to take back.
@@ -116,16 +116,33 @@ impl App {
         let record = Record::new(Application::bind(&definition, running)?)?;
 
         disk::write(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
-        let draft = Draft::file(file, text.as_bytes()).map_err(unwritable(file))?;
+        disk::write(&self.draft_of(&record, file), text.as_bytes()).map_err(unwritable(file))?;
         if is_enabled {
             self.install(&record, running, true, cause)?;
         }
-        draft
-            .commit()
+        disk::rename(&self.draft_of(&record, file), file)
             .map_err(unwritable(file))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
         self.files.accept(listing);
         Ok(())
+    }
+
+    /// Where the text of `file` waits until `record` runs.
+    fn draft_of(&self, record: &Record, file: &Path) -> PathBuf {
+        file.with_file_name(objects_of(&self.name))
+            .join(format!("{}.draft", record.digest.short()))
+    }
+
+    /// A crash can come between a version's commit and its file's.
+    pub(super) fn finish_interrupted_apply(&self) {
+        if let Some(version) = self.current()
+            && let Some(file) = version.application().files.first()
+        {
+            let _ = disk::rename(&self.draft_of(&version.record, file), file);
+        }
+        for runtime in [true, false] {
+            self.sweep_objects(&self.context.paths.control(runtime));
+        }
     }
 
     fn remove(&mut self) -> Result<(), Error> {

@@ -10,10 +10,10 @@ use std::{
 use bpfapp_api::{Fault, Name, NetworkHook};
 use tracing::warn;
 
-use super::targets::{Attachment, Resolver, State, Wanted};
+use super::targets::{self, Attachment, State, Wanted};
 use crate::{
     context::Context,
-    hooks::{Claim, HookId},
+    hooks::{Claim, HookId, Member},
     jobs::Cause,
     network::Primary,
     pending::Ticket,
@@ -40,6 +40,7 @@ pub struct Links {
     /// The network hooks that may have members of ours.
     held: BTreeSet<HookId>,
     primaries: HashMap<u64, Primary>,
+    resolved_at: Instant,
     /// The tracers that we have attached, and how often each was put back.
     probes: HashMap<String, u32>,
     /// Tells the hooks that this pass may be about to claim one.
@@ -47,41 +48,70 @@ pub struct Links {
 }
 
 impl Links {
-    /// `adopted` says of each hook that we are on whether it is on a primary interface.
-    pub fn new(name: Name, context: Arc<Context>, adopted: BTreeMap<HookId, bool>) -> Self {
-        let primaries = adopted.iter().filter(|(_, primary)| **primary);
+    /// `adopted` has our members of the hooks that an earlier daemon left.
+    pub fn new(name: Name, context: Arc<Context>, adopted: &[(HookId, Member)]) -> Self {
+        let primaries = adopted.iter().filter(|(_, member)| member.primary);
         let primaries = primaries
             .map(|(id, _)| (id.netns, Primary::chosen(id.ifindex)))
             .collect();
-        let held = adopted.into_keys().collect();
+        let held = adopted.iter().map(|(id, _)| *id).collect();
         Self {
             name,
             context,
             held,
             primaries,
+            resolved_at: Instant::now(),
             probes: HashMap::new(),
             arrival: None,
         }
     }
 
-    pub fn holds_hooks(&self) -> bool {
-        !self.held.is_empty()
+    pub fn note_claimed(&mut self, hooks: BTreeSet<HookId>) {
+        self.held.extend(hooks);
+    }
+
+    /// Keeps the chains that we are in loaded, so that going back to them cannot fail.
+    pub fn hold_chains(&self) -> impl Sized + use<> {
+        self.context.hooks.hold_chains(&self.held)
+    }
+
+    pub fn hooks_held(&self) -> usize {
+        self.held.len()
     }
 
     /// When a primary interface is due to change.
     pub fn due(&self) -> Option<Instant> {
-        self.primaries.values().filter_map(Primary::due).min()
+        // One that is overdue could not change, and is retried like any failed link.
+        self.primaries
+            .values()
+            .filter_map(Primary::due)
+            .filter(|due| *due > self.resolved_at)
+            .min()
     }
 
+    /// Also subscribes the application to the events that would change the result.
     pub fn resolve(&mut self, version: &Version, cause: Cause) -> Wanted {
-        let (name, context, primaries) = (&self.name, &*self.context, &mut self.primaries);
-        Resolver {
-            name,
-            context,
-            primaries,
-            at_once: cause.has(Cause::RELOAD),
+        self.resolved_at = Instant::now();
+        let Context {
+            network,
+            watcher,
+            jobs,
+            ..
+        } = &*self.context;
+        network.follow(&self.name, Some(version.application()));
+        let mut wanted = targets::resolve(
+            &self.context,
+            version,
+            &self.primaries,
+            cause.has(Cause::RELOAD),
+        );
+        let routes = std::mem::take(&mut wanted.routes);
+        let has_routes = !routes.is_empty();
+        if watcher.follow(&Owner::Targets(self.name.clone()), routes) && has_routes {
+            // A file may have come between the look and the watch.
+            jobs.wake(&self.name, Cause::TARGETS);
         }
-        .resolve(version)
+        wanted
     }
 
     /// Attaches `version` wherever it is wanted, in place of `previous` where that is. Whatever the
@@ -110,16 +140,16 @@ impl Links {
         let mut hooks: Vec<_> = wanted.hooks.iter().collect();
         hooks.sort_by_key(|(id, _)| self.held.contains(id));
         for (&id, (site, members)) in hooks {
+            let claim = Claim::new(&self.name, members.clone(), Some(site.clone()));
             let claim = Claim {
-                application: self.name.clone(),
-                members: members.clone(),
-                site: Some(site.clone()),
                 force: cause.has(Cause::FORCE),
+                ..claim
             };
             self.held.insert(id);
             let Err(cause) = self.context.hooks.claim(id, claim, &mut self.arrival) else {
                 continue;
             };
+            wanted.primary_failed |= members.iter().any(|member| member.primary);
             for attachment in on_hook.remove(&id).unwrap_or_default() {
                 attachment.state = State::Failed(attachment.fault(&cause));
                 on_failure.judge(attachment)?;
@@ -174,7 +204,12 @@ impl Links {
     }
 
     /// Detaches `version` from whatever is not wanted. Returns the first failure, after trying all.
-    pub fn release_unwanted(&mut self, version: &Version, wanted: &Wanted) -> Result<(), Fault> {
+    pub fn release_unwanted(
+        &mut self,
+        version: &Version,
+        wanted: &Wanted,
+        keep_primary: bool,
+    ) -> Result<(), Fault> {
         if wanted.incomplete {
             return Ok(());
         }
@@ -187,13 +222,21 @@ impl Links {
         self.probes.retain(|key, _| keys.contains(key.as_str()));
         let probes = unpin_links(&version.links_directory(), |key| keys.contains(key))
             .map_err(|error| Fault::new(format!("cannot detach a tracer: {error}")).passing());
-        self.leave_hooks(|id| wanted.hooks.contains_key(id))
-            .and(probes)
+        // The old primary interface keeps its programs until the new one has them.
+        if !(keep_primary && wanted.primary_failed) {
+            self.primaries.clone_from(&wanted.primaries);
+        }
+        let primaries = self.primaries.clone();
+        let is_kept = |id: &HookId| {
+            let is_primary = primaries.get(&id.netns).and_then(Primary::index) == Some(id.ifindex);
+            wanted.hooks.contains_key(id) || (wanted.primary_failed && is_primary)
+        };
+        self.leave_hooks(is_kept).and(probes)
     }
 
     /// Leaves every network hook and stops following targets. Tracers go with their version.
     pub fn release_all(&mut self) -> Result<(), Fault> {
-        let _ = self.context.network.follow(&self.name, Vec::new());
+        self.context.network.follow(&self.name, None);
         self.context
             .watcher
             .follow(&Owner::Targets(self.name.clone()), Routes::default());
@@ -205,12 +248,7 @@ impl Links {
     fn leave_hooks(&mut self, keep: impl Fn(&HookId) -> bool) -> Result<(), Fault> {
         let mut outcome = Ok(());
         self.held.retain(|id| {
-            let claim = Claim {
-                application: self.name.clone(),
-                members: vec![],
-                site: None,
-                force: false,
-            };
+            let claim = Claim::new(&self.name, Vec::new(), None);
             keep(id)
                 || (self.context.hooks.claim(*id, claim, &mut self.arrival))
                     .map_err(|cause| {

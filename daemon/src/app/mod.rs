@@ -4,13 +4,14 @@
 
 mod control;
 mod files;
+pub mod first_aid;
+mod interfaces;
 mod links;
 mod report;
 mod switch;
 mod targets;
 
 use std::{
-    collections::BTreeMap,
     io,
     sync::Arc,
     time::{Duration, Instant},
@@ -27,7 +28,7 @@ use crate::{
     board::Entry,
     context::Context,
     disk::exclude_writers,
-    hooks::HookId,
+    hooks::{HookId, Member},
     jobs::{Answer, Cause, Task},
     pending::Ticket,
     store::Record,
@@ -46,8 +47,8 @@ pub struct App {
     files: Files,
     /// `None` until the files have been read.
     desired: Option<Desired>,
-    /// Whether what an earlier daemon left has been taken over.
-    adopted: bool,
+    /// Our members of the hooks that an earlier daemon left, until all that it left is taken over.
+    to_adopt: Option<Vec<Member>>,
     /// Why the declared version does not run.
     refusal: Option<Fault>,
     /// What else went wrong in the last pass. All of it is tried again.
@@ -60,15 +61,15 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(name: Name, context: Arc<Context>, hooks: BTreeMap<HookId, bool>) -> Self {
+    pub fn new(name: Name, context: Arc<Context>, hooks: Vec<(HookId, Member)>) -> Self {
         Self {
             entry: Entry::new(name.clone()),
-            links: Links::new(name.clone(), context.clone(), hooks),
+            links: Links::new(name.clone(), context.clone(), &hooks),
             name,
             context,
             files: Files::default(),
             desired: None,
-            adopted: false,
+            to_adopt: Some(hooks.into_iter().map(|(_, member)| member).collect()),
             refusal: None,
             trouble: None,
             retry: None,
@@ -93,6 +94,7 @@ impl App {
     pub fn run(&mut self, task: Task, arrival: Ticket, unreported: Vec<Ticket>) -> Answer {
         let _span = tracing::info_span!("application", bpfapp = %self.name).entered();
         (self.links.arrival, self.unreported) = (Some(arrival), unreported);
+        self.entry.first_aid.lock().open = true;
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| match task {
             Task::Pass(cause) => {
                 self.pass(cause);
@@ -106,6 +108,11 @@ impl App {
             Err(Error::Failed(message.into()))
         });
         self.links.arrival = None;
+        let claimed = std::mem::take(&mut *self.entry.first_aid.lock()).claimed;
+        if !claimed.is_empty() {
+            self.links.note_claimed(claimed);
+            self.context.jobs.wake(&self.name, Cause::TARGETS);
+        }
         let status = self.conclude();
         outcome.map(|()| status)
     }
@@ -126,7 +133,7 @@ impl App {
     pub fn is_gone(&self) -> bool {
         matches!(self.desired, Some(Desired::Gone) | None)
             && self.current().is_none()
-            && !self.links.holds_hooks()
+            && self.links.hooks_held() == 0
             && self.trouble.is_none()
             && self.files.due().is_none()
     }
@@ -150,7 +157,8 @@ impl App {
         if cause.has(Cause::FILES) {
             self.retry = None;
         }
-        if !self.upkeep(cause) {
+        let unsettled = self.trouble.is_some() || self.to_adopt.is_some();
+        if !self.take_stock(cause) {
             return;
         }
         let mut fresh = retrying && self.refusal.as_ref().is_some_and(|fault| fault.can_pass);
@@ -162,35 +170,48 @@ impl App {
                 (self.desired, fresh) = (Some(desired), true);
             }
         }
+        if !self.is_wanted() {
+            return self.unload();
+        }
+        if unsettled || cause.has(Cause::TARGETS) || cause.has(Cause::TIMER) {
+            self.relink(cause);
+        }
         self.converge(fresh, cause);
     }
 
-    /// Looks after the version that runs, whatever the files say. Returns false if it is not yet
-    /// known what runs.
-    fn upkeep(&mut self, cause: Cause) -> bool {
-        let troubled = self.trouble.take().is_some();
-        let first = !self.adopted;
-        if first && let Err(error) = self.adopt(cause) {
+    fn is_wanted(&self) -> bool {
+        !matches!(self.desired, Some(Desired::Gone | Desired::Off(_)))
+    }
+
+    /// Brings our knowledge of the pins up to date. Returns false if it is not yet known what runs.
+    fn take_stock(&mut self, cause: Cause) -> bool {
+        self.trouble = None;
+        if let Some(members) = self.to_adopt.clone()
+            && let Err(error) = self.adopt(&members, cause)
+        {
             self.trouble = Some(Fault::new(format!("cannot read what runs: {error}")).passing());
             return false;
         }
         self.mend();
-        if first || troubled || cause.has(Cause::TARGETS) || cause.has(Cause::TIMER) {
-            self.relink(cause);
-        }
         true
     }
 
-    fn adopt(&mut self, cause: Cause) -> io::Result<()> {
+    fn adopt(&mut self, members: &[Member], cause: Cause) -> io::Result<()> {
         let Context {
             pins, store, paths, ..
         } = &*self.context.clone();
-        let current = Version::adopt(&self.name, pins.current(&self.name), store)?;
         let staging = pins.staging(&self.name);
+        // The hooks of a first version that was never committed are not the remains of another.
+        let members = if Version::generation_in(&staging).is_some() {
+            &[]
+        } else {
+            members
+        };
+        let current = Version::adopt(&self.name, pins.current(&self.name), store, members)?;
         let is_newer =
             Version::generation_in(&staging) > Some(current.as_ref().map_or(0, |v| v.generation));
         let staged = if is_newer {
-            Version::adopt(&self.name, staging.clone(), store)?
+            Version::adopt(&self.name, staging.clone(), store, &[])?
         } else {
             None
         };
@@ -208,7 +229,7 @@ impl App {
         (report.loading, report.unchecked) = (true, true);
         report.version = current.map(Arc::new);
         drop(report);
-        self.adopted = true;
+        self.to_adopt = None;
 
         // Some hooks may run the staged version already, so it is finished if it can be.
         match staged.filter(Version::is_whole) {
@@ -216,15 +237,14 @@ impl App {
             None if is_newer => self.relink(cause),
             None => {}
         }
+        self.finish_interrupted_apply();
         retire(&staging)
     }
 
     /// With `fresh`, the declared version is tried even if it has failed before.
     fn converge(&mut self, fresh: bool, cause: Cause) {
-        match &self.desired {
-            Some(Desired::Gone | Desired::Off(_)) => return self.unload(),
-            Some(_) if fresh => {}
-            _ => return self.fall_back(cause),
+        if !fresh {
+            return self.fall_back(cause);
         }
         // A change that was refused before a reboot is refused after it.
         let has_fallback =
@@ -291,17 +311,8 @@ impl App {
         if unloaded.is_ok() {
             *self.report() = Report::default();
         }
-        // A disabled application keeps its last good version for when it is enabled.
-        let is_gone = matches!(self.desired, Some(Desired::Gone));
-        self.trouble = unloaded
-            .and_then(|()| {
-                if is_gone {
-                    store.forget(&self.name)
-                } else {
-                    Ok(())
-                }
-            })
-            .err();
+        // With a last good version, a broken file would switch a disabled application on.
+        self.trouble = unloaded.and_then(|()| store.forget(&self.name)).err();
     }
 
     /// Ends a pass: records what runs, plans the next attempt and publishes the status.
@@ -313,8 +324,7 @@ impl App {
             hooks,
             ..
         } = &*self.context.clone();
-        let is_wanted = !matches!(self.desired, Some(Desired::Gone | Desired::Off(_)));
-        if let Some(version) = self.current().filter(|version| is_wanted && version.is_whole())
+        if let Some(version) = self.current().filter(|version| self.is_wanted() && version.is_whole())
             // What `apply --runtime` wrote must not outlive the boot.
             && !version.application().files.iter().any(|file| file.starts_with(paths.control(true)))
             && let Err(fault) = store.set_last_good(&version.record)

@@ -44,9 +44,17 @@ pub struct Observed {
 
 impl Report {
     pub fn failed_links(&self) -> impl Iterator<Item = &Attachment> {
+        self.attachments.iter().filter(|link| link.has_failed())
+    }
+
+    /// Whether a link waits for something that sends no event, such as a module or another tool's exit.
+    pub fn needs_polling(&self) -> bool {
+        let is_awaited = |link: &Attachment| {
+            link.hook.is_none() && matches!(link.state, targets::State::NoTarget(_))
+        };
         self.attachments
             .iter()
-            .filter(|link| matches!(link.state, targets::State::Failed(_)))
+            .any(|link| link.has_failed() || is_awaited(link))
     }
 
     pub fn observe(&mut self, name: &Name, hooks: &Hooks) -> Observed {
@@ -197,7 +205,7 @@ fn observe_link(
             let lost = match if switching {
                 Observation::Changing
             } else {
-                hooks.observe(*id, program)
+                hooks.observe(*id, |member| member.program_id == program)
             } {
                 Observation::Seated(now) => seat.replace(now).and(None),
                 Observation::Changing => None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bpfapp_api::{Bytecode, Fault};
 
-use super::{App, links::OnFailure};
+use super::{App, links::OnFailure, targets::Attachment};
 use crate::{
     context::Context,
     jobs::Cause,
@@ -35,7 +35,9 @@ impl App {
         {
             // The store had lost the record of what runs, and here it is again.
             store.put(record, bytecode)?;
-            if let Ok(Some(version)) = Version::adopt(&self.name, pins.current(&self.name), store) {
+            if let Ok(Some(version)) =
+                Version::adopt(&self.name, pins.current(&self.name), store, &[])
+            {
                 self.report().version = Some(Arc::new(version));
                 self.relink(cause);
             }
@@ -88,6 +90,7 @@ impl App {
         };
         drop(report);
 
+        let _old_chains = self.links.hold_chains();
         let mut wanted = self.links.resolve(staged, cause);
         let committed =
             (self
@@ -103,7 +106,7 @@ impl App {
             });
         let outcome = match committed {
             Ok(version) => {
-                self.trouble = self.links.release_unwanted(&version, &wanted).err();
+                self.trouble = self.links.release_unwanted(&version, &wanted, false).err();
                 self.publish(Arc::new(version), wanted.attachments);
                 Ok(())
             }
@@ -128,12 +131,17 @@ impl App {
         };
         self.report().switching = true;
         let mut wanted = self.links.resolve(&version, cause);
-        // An interface that has moved to another namespace still has our link from the old one.
-        let released = self.links.release_unwanted(&version, &wanted);
         let attached = self
             .links
             .attach(&version, None, &mut wanted, &OnFailure::GoOn, cause);
-        self.trouble = self.trouble.take().or(released.and(attached).err());
+        let held = self.links.hooks_held();
+        let released = self.links.release_unwanted(&version, &wanted, true);
+        self.trouble = self.trouble.take().or(attached.and(released).err());
+        // An interface that has moved to another namespace still had our link from the old one.
+        let freed_a_hook = self.links.hooks_held() < held;
+        if freed_a_hook && wanted.attachments.iter().any(Attachment::has_failed) {
+            return self.relink(cause);
+        }
         self.publish(version, wanted.attachments);
     }
 
@@ -150,7 +158,7 @@ impl App {
         }
     }
 
-    fn publish(&self, version: Arc<Version>, attachments: Vec<super::targets::Attachment>) {
+    fn publish(&self, version: Arc<Version>, attachments: Vec<Attachment>) {
         let mut report = self.report();
         (report.version, report.attachments) = (Some(version), attachments);
         (report.switching, report.unchecked) = (false, false);

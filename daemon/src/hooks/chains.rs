@@ -101,14 +101,14 @@ impl Chains {
         &self,
         hook: NetworkHook,
         members: &[Member],
+        is_usable: impl Fn(u32) -> bool,
         workers: &Workers,
     ) -> Result<Arc<Chain>, Fault> {
         let slot = self.slot(members);
         let mut slot = slot.lock();
-        if let Some(chain) = slot
-            .upgrade()
-            .filter(|chain| chain.is_intact().unwrap_or(false))
-        {
+        if let Some(chain) = slot.upgrade().filter(|chain| {
+            is_usable(chain.description.program) && chain.is_intact().unwrap_or(false)
+        }) {
             return Ok(chain);
         }
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
@@ -178,7 +178,9 @@ fn load(
     Ok(Description {
         number,
         program: id("program").map_err(unpinnable)?,
-        segments: (loaded.segments > 1)
+        segments: directory
+            .join("segments")
+            .exists()
             .then(|| id("segments"))
             .transpose()
             .map_err(unpinnable)?,

@@ -4,10 +4,11 @@
 mod chains;
 mod clsact;
 mod hook;
+mod note;
 mod way;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt, io,
     path::PathBuf,
     sync::{Arc, OnceLock},
@@ -62,8 +63,9 @@ impl fmt::Display for HookId {
 #[derive(Clone)]
 pub struct Site {
     pub namespace: Namespace,
-    pub incarnation: u64,
     pub label: String,
+    /// The XDP mode that applications yet to come will need.
+    pub mode: Option<XdpMode>,
 }
 
 /// One program's place on a hook. Notes hold this, so a new field needs a default.
@@ -74,6 +76,8 @@ pub struct Member {
     pub program_id: u32,
     /// The id of the note that holds its instructions.
     pub image: u32,
+    /// The ids of its application's maps, which live on here if their pins are lost.
+    pub maps: BTreeMap<String, u32>,
     pub frags: bool,
     pub priority: i32,
     pub proceed_on: Vec<i32>,
@@ -113,6 +117,8 @@ pub struct Claim {
     pub members: Vec<Member>,
     pub site: Option<Site>,
     pub force: bool,
+    /// Members that the application has there already stay as they are.
+    pub unless_present: bool,
 }
 
 type Outcome = Arc<OnceLock<Result<(), Fault>>>;
@@ -160,19 +166,27 @@ impl Hooks {
         })
     }
 
-    /// The hooks that each application is on, and whether as its primary interface.
-    pub fn memberships(&self) -> BTreeMap<Name, BTreeMap<HookId, bool>> {
-        let mut memberships = BTreeMap::<_, BTreeMap<_, _>>::new();
+    /// Each application's members of the hooks.
+    pub fn memberships(&self) -> BTreeMap<Name, Vec<(HookId, Member)>> {
+        let mut memberships = BTreeMap::<_, Vec<_>>::new();
         for (id, shared) in self.all.lock().iter() {
             for member in shared.hook.read().members() {
-                *memberships
+                memberships
                     .entry(member.application.clone())
                     .or_default()
-                    .entry(*id)
-                    .or_default() |= member.primary;
+                    .push((*id, member.clone()));
             }
         }
         memberships
+    }
+
+    /// The chains of these hooks stay loaded until the result is dropped.
+    pub fn hold_chains(&self, hooks: &BTreeSet<HookId>) -> Vec<Arc<chains::Chain>> {
+        let all = self.all.lock();
+        hooks
+            .iter()
+            .filter_map(|id| all.get(id)?.hook.try_read()?.chain.clone())
+            .collect()
     }
 
     /// Returns once the hook runs the claim's members, or has refused them and is unchanged.
@@ -199,6 +213,8 @@ impl Hooks {
         if outcome.get().is_none() {
             if hook.is_unclaimed() {
                 self.arrivals.wait(CLAIM_PATIENCE);
+                // Those that were busy with another hook have announced nothing.
+                std::thread::sleep(CLAIM_PATIENCE / 10);
             } else if id.hook == NetworkHook::Xdp {
                 self.arrivals.wait(XDP_PATIENCE);
             }
@@ -213,18 +229,15 @@ impl Hooks {
             .unwrap_or_else(|| Err(Fault::new("the change was lost").passing()))
     }
 
-    /// What runs on a hook, if the kernel has `program` there as we left it.
-    pub fn observe(&self, id: HookId, program: u32) -> Observation {
+    /// What runs on a hook, if that is as we left it and has a `wanted` member.
+    pub fn observe(&self, id: HookId, wanted: impl Fn(&Member) -> bool) -> Observation {
         let Some(shared) = self.all.lock().get(&id).cloned() else {
             return Observation::Lost;
         };
         let Some(hook) = shared.hook.try_read() else {
             return Observation::Changing;
         };
-        let is_member = hook
-            .members()
-            .iter()
-            .any(|member| member.program_id == program);
+        let is_member = hook.members().iter().any(wanted);
         match (hook.is_sound(None), hook.seat()) {
             (Err(_), _) => Observation::Changing,
             (Ok(true), Some(seat)) if is_member => Observation::Seated(seat),
@@ -239,23 +252,25 @@ impl Hooks {
             let mut hook = shared.hook.write();
             !hook.members().is_empty() || hook.change(Vec::new(), None, false, self).is_err()
         });
-        self.chains
-            .tidy(all.values().filter_map(|shared| shared.hook.read().chain()));
+        self.chains.tidy(
+            all.values()
+                .filter_map(|shared| Some(shared.hook.read().chain.as_ref()?.description.clone())),
+        );
     }
 
     /// Halves a batch that fails until each claim that cannot be met stands alone.
     fn serve(&self, hook: &mut Hook, batch: &[(Claim, Outcome)]) {
         let claims = || batch.iter().map(|(claim, _)| claim);
-        let stays =
-            |member: &&Member| claims().all(|claim| claim.application != member.application);
-        let mut members: Vec<_> = (hook.members().iter().filter(stays))
-            .chain(claims().flat_map(|claim| &claim.members))
-            .cloned()
-            .collect();
+        let mut members = hook.members().to_vec();
+        for claim in claims() {
+            let is_its = |member: &Member| member.application == claim.application;
+            if !(claim.unless_present && members.iter().any(is_its)) {
+                members.retain(|member| !is_its(member));
+                members.extend(claim.members.iter().cloned());
+            }
+        }
         members.sort_by_cached_key(Member::order);
-        let site = claims()
-            .filter_map(|claim| claim.site.as_ref())
-            .max_by_key(|site| site.incarnation);
+        let site = claims().find_map(|claim| claim.site.as_ref());
         let result = match claims().all(|claim| claim.is_met(hook)) {
             true => Ok(()),
             false => hook.change(members, site, claims().all(|claim| claim.force), self),
@@ -288,6 +303,16 @@ impl Shared {
 }
 
 impl Claim {
+    pub fn new(application: &Name, members: Vec<Member>, site: Option<Site>) -> Self {
+        Self {
+            application: application.clone(),
+            members,
+            site,
+            force: false,
+            unless_present: false,
+        }
+    }
+
     fn is_met(&self, hook: &Hook) -> bool {
         let present = hook
             .members()

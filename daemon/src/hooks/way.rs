@@ -33,7 +33,7 @@ pub enum Way {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Presence {
     pub program: u32,
-    /// False for a filter that another has got in front of.
+    /// False if another tool's program has got in front of it.
     pub in_place: bool,
 }
 
@@ -65,15 +65,44 @@ impl Place<'_> {
     }
 
     /// The XDP program on the interface, whoever attached it, and its mode.
-    pub fn xdp_program(self) -> Option<(u32, XdpMode)> {
-        let query = |namespace: Namespace| namespace.enter(|| sys::xdp_programs(self.id.ifindex));
-        let found = self.namespace().and_then(query).ok()?;
-        [
-            (found.drv_prog_id, XdpMode::Native),
-            (found.skb_prog_id, XdpMode::Generic),
-        ]
-        .into_iter()
-        .find(|(id, _)| *id != 0)
+    pub fn xdp_program(self) -> io::Result<Option<(u32, XdpMode)>> {
+        self.namespace()?.xdp_program(self.id.ifindex)
+    }
+
+    fn tcx_side(self) -> u32 {
+        if self.id.hook == NetworkHook::Egress {
+            BPF_TCX_EGRESS
+        } else {
+            BPF_TCX_INGRESS
+        }
+    }
+
+    /// The programs on the hook, whoever attached them, in running order.
+    fn programs(self) -> io::Result<Vec<u32>> {
+        match self.id.hook {
+            NetworkHook::Xdp => Ok(self.xdp_program()?.into_iter().map(|(id, _)| id).collect()),
+            _ => self
+                .namespace()?
+                .enter(|| sys::programs_on_interface(self.id.ifindex, self.tcx_side())),
+        }
+    }
+
+    /// A link follows its interface into another namespace, so the interface is asked as well.
+    fn presence_of_link(self) -> io::Result<Option<Presence>> {
+        let Some(program) = self.linked_program()? else {
+            return Ok(None);
+        };
+        let position = match Namespace::reopen(self.netns, self.id.netns)?.map(|_| self.programs())
+        {
+            // The namespace has lost its name, so the link is all that can be asked.
+            None => Some(0),
+            Some(Err(error)) if error.raw_os_error() == Some(libc::ENODEV) => None,
+            Some(programs) => programs?.iter().position(|id| *id == program),
+        };
+        Ok(position.map(|position| Presence {
+            program,
+            in_place: position == 0,
+        }))
     }
 }
 
@@ -104,42 +133,73 @@ impl Way {
     }
 
     pub fn attach(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
-        let (attach_type, flags) = match (self, place.id.hook) {
-            (Self::Xdp(XdpMode::Native), _) => (BPF_XDP, XdpFlags::DRV_MODE.bits()),
-            (Self::Xdp(XdpMode::Generic), _) => (BPF_XDP, XdpFlags::SKB_MODE.bits()),
-            (Self::Tcx, NetworkHook::Egress) => (BPF_TCX_EGRESS, BPF_F_BEFORE),
-            (Self::Tcx, _) => (BPF_TCX_INGRESS, BPF_F_BEFORE),
-            (Self::Clsact(filter), _) => return filter.attach(place, program),
+        let (attach_type, flags) = match self {
+            Self::Xdp(XdpMode::Native) => (BPF_XDP, XdpFlags::DRV_MODE.bits()),
+            Self::Xdp(XdpMode::Generic) => (BPF_XDP, XdpFlags::SKB_MODE.bits()),
+            Self::Tcx => (place.tcx_side(), BPF_F_BEFORE),
+            Self::Clsact(filter) => return filter.attach(place, program),
         };
         let link = (place.namespace()?)
             .enter(|| sys::link_to_interface(&program, place.id.ifindex, attach_type, flags))?;
-        pins::replace(&link, &place.link_pin())
+        let draft = place.directory.join("new-link");
+        pins::replace(&link, &draft)?;
+        std::fs::rename(draft, place.link_pin())
     }
 
-    /// Replaces our program in one step.
+    /// Replaces our program in one step, and gets it in front if another tool's has been put there:
+    /// that one could pass a packet unseen.
     pub fn swap(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
-        match self {
-            Self::Clsact(filter) => filter.swap(place, program),
-            _ => sys::update_link(&sys::open_pin(&place.link_pin())?, &program),
+        let id = sys::id_of(&program)?;
+        let present = self.presence(place)?;
+        let link = match self {
+            _ if present
+                == Some(Presence {
+                    program: id,
+                    in_place: true,
+                }) =>
+            {
+                return Ok(());
+            }
+            Self::Clsact(filter) => return filter.swap(place, program),
+            _ => sys::open_pin(&place.link_pin())?,
+        };
+        match present {
+            Some(Presence {
+                in_place: false, ..
+            }) => self
+                .attach(place, program)
+                .and_then(|()| sys::detach_link(&link)),
+            _ => sys::update_link(&link, &program),
         }
+    }
+
+    /// Whether a swap needs a second copy of the program: the kernel takes each once on a TCX hook.
+    pub fn needs_copy(self, place: Place<'_>, program: u32) -> bool {
+        self == Self::Tcx
+            && self.presence(place).is_ok_and(|found| {
+                found
+                    == Some(Presence {
+                        program,
+                        in_place: false,
+                    })
+            })
     }
 
     pub fn presence(self, place: Place<'_>) -> io::Result<Option<Presence>> {
         match self {
             Self::Clsact(filter) => filter.presence(place),
-            _ => Ok(place.linked_program()?.map(|program| Presence {
-                program,
-                in_place: true,
-            })),
+            _ => place.presence_of_link(),
         }
     }
 
     /// The hook is free when this returns; dropping the pin alone would free it some time later.
     pub fn detach(self, place: Place<'_>) -> io::Result<()> {
         match self {
-            _ if self.presence(place)?.is_none() => {}
-            Self::Clsact(filter) => filter.detach(place)?,
-            _ => sys::detach_link(&sys::open_pin(&place.link_pin())?)?,
+            Self::Clsact(filter) if filter.presence(place)?.is_some() => filter.detach(place)?,
+            _ if place.linked_program()?.is_some() => {
+                sys::detach_link(&sys::open_pin(&place.link_pin())?)?
+            }
+            _ => {}
         }
         pins::remove(&place.link_pin())
     }

@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::{Name, NetworkLink};
+use bpfapp_api::{Application, Name, NetworkLink, Target, XdpMode};
 pub use namespace::Namespace;
 pub use netlink::TcFilter;
 use netlink::{Message, Socket};
@@ -30,15 +30,8 @@ use crate::{
 
 const EVENT_BUFFER_BYTES: usize = 4 << 20;
 
-#[derive(Clone, Debug)]
-pub struct Interface {
-    pub name: String,
-    /// Higher for an interface that took over the index of an earlier one.
-    pub incarnation: u64,
-}
-
-/// A namespace's interfaces by index.
-pub type Table = BTreeMap<u32, Interface>;
+/// A namespace's interfaces: names by index.
+pub type Table = BTreeMap<u32, String>;
 
 pub struct Network {
     own_events: Socket,
@@ -55,7 +48,6 @@ struct State {
     tables: HashMap<Option<i32>, Arc<Table>>,
     ids: HashMap<u64, i32>,
     followers: HashMap<Name, Vec<NetworkLink>>,
-    incarnations: u64,
 }
 
 /// What a batch of events touched.
@@ -88,29 +80,24 @@ impl Network {
         [self.own_events.as_fd(), self.other_events.as_fd()]
     }
 
-    /// From now on `name` is woken by the events that matter to `links`. Events that matter to
-    /// nobody are never subscribed to.
-    pub fn follow(&self, name: &Name, links: Vec<NetworkLink>) -> io::Result<()> {
+    /// From now on `name` is woken by the events that matter to `application`.
+    pub fn follow(&self, name: &Name, application: Option<&Application>) {
+        let links = application.into_iter().flat_map(Application::links);
+        let links: Vec<_> = links
+            .filter_map(|(.., link)| match &link.target {
+                Target::Network(link) => Some(link.clone()),
+                _ => None,
+            })
+            .collect();
         let needs: BTreeSet<_> = links
             .iter()
             .map(|link| (link.netns.is_some(), link.interfaces.primary))
             .collect();
-        for (elsewhere, primary) in needs {
-            self.own_events.subscribe(libc::RTNLGRP_LINK)?;
-            if elsewhere {
-                self.other_events.subscribe(libc::RTNLGRP_LINK)?;
-                self.own_events.subscribe(libc::RTNLGRP_NSID)?;
-                self.namespaces_in_use.notify_one();
-            }
-            // A path may lead to our own namespace too.
-            let sockets = [
-                (&self.own_events, primary),
-                (&self.other_events, primary && elsewhere),
-            ];
-            for (socket, _) in sockets.into_iter().filter(|(_, needed)| *needed) {
-                socket.subscribe(libc::RTNLGRP_IPV4_ROUTE)?;
-                socket.subscribe(libc::RTNLGRP_IPV6_ROUTE)?;
-            }
+        if let Err(error) = needs
+            .into_iter()
+            .try_for_each(|(elsewhere, primary)| self.subscribe(elsewhere, primary))
+        {
+            tracing::warn!("cannot follow the network: {error}");
         }
         let followers = &mut self.state.lock().followers;
         if links.is_empty() {
@@ -118,7 +105,40 @@ impl Network {
         } else {
             followers.insert(name.clone(), links);
         }
+    }
+
+    /// Events that matter to nobody are never subscribed to.
+    fn subscribe(&self, elsewhere: bool, primary: bool) -> io::Result<()> {
+        let routes = [libc::RTNLGRP_IPV4_ROUTE, libc::RTNLGRP_IPV6_ROUTE];
+        for group in routes
+            .into_iter()
+            .filter(|_| primary)
+            .chain([libc::RTNLGRP_LINK])
+        {
+            // A path may lead to our own namespace too.
+            self.own_events.subscribe(group)?;
+            if elsewhere {
+                self.other_events.subscribe(group)?;
+            }
+        }
+        if elsewhere {
+            self.own_events.subscribe(libc::RTNLGRP_NSID)?;
+            self.namespaces_in_use.notify_one();
+        }
         Ok(())
+    }
+
+    pub fn generic_links_besides(&self, application: &Name) -> Vec<NetworkLink> {
+        let state = self.state.lock();
+        let others = state
+            .followers
+            .iter()
+            .filter(|(name, _)| *name != application)
+            .flat_map(|(_, links)| links);
+        others
+            .filter(|link| link.mode == Some(XdpMode::Generic))
+            .cloned()
+            .collect()
     }
 
     /// The interfaces of a followed namespace as they are now.
@@ -134,20 +154,11 @@ impl Network {
             return Ok(table.clone());
         }
         let listed = namespace.enter(Socket::open)?.interfaces()?.into_iter();
-        let table: Arc<Table> = Arc::new(
-            listed
-                .filter_map(|message| match message {
-                    Message::Interface { index, name } => Some((
-                        index,
-                        Interface {
-                            name,
-                            incarnation: 0,
-                        },
-                    )),
-                    _ => None,
-                })
-                .collect(),
-        );
+        let named = |message| match message {
+            Message::Interface { index, name, .. } => Some((index, name)),
+            _ => None,
+        };
+        let table: Arc<Table> = Arc::new(listed.filter_map(named).collect());
         state.ids.extend(id.map(|id| (namespace.cookie, id)));
         state.tables.insert(id, table.clone());
         self.catch_up_locked(&mut state);
@@ -223,23 +234,14 @@ impl State {
         // The routes of an interface that goes down vanish with no event of their own.
         changes.routes = true;
         match event {
-            Message::Interface { index, name } => {
-                let known = table.get(&index);
-                if known.is_some_and(|known| known.name == name) {
-                    return;
-                }
-                self.incarnations += 1;
-                let incarnation = known.map_or(self.incarnations, |known| known.incarnation);
+            Message::Interface { index, name, .. } if table.get(&index) != Some(&name) => {
                 changes.names.insert(name.clone());
-                let renamed = Arc::make_mut(table).insert(index, Interface { name, incarnation });
                 changes
                     .names
-                    .extend(renamed.map(|interface| interface.name));
+                    .extend(Arc::make_mut(table).insert(index, name));
             }
             Message::InterfaceGone { index } => {
-                changes
-                    .names
-                    .extend(Arc::make_mut(table).remove(&index).map(|gone| gone.name));
+                changes.names.extend(Arc::make_mut(table).remove(&index))
             }
             _ => {}
         }

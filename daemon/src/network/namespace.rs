@@ -9,6 +9,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use bpfapp_api::XdpMode;
 use nix::sched::{CloneFlags, setns};
 
 use super::netlink::{Message, Socket, TcFilter};
@@ -106,6 +107,14 @@ impl Namespace {
         setns(file, CloneFlags::CLONE_NEWNET)?;
         let _return = ReturnTo(home);
         work()
+    }
+
+    /// The XDP program on an interface, whoever attached it, and its mode.
+    pub fn xdp_program(&self, interface: u32) -> io::Result<Option<(u32, XdpMode)>> {
+        match self.enter(Socket::open)?.interface(interface)?[..] {
+            [Message::Interface { xdp, .. }] => Ok(xdp),
+            _ => Ok(None),
+        }
     }
 
     /// An interface's TC filters, in running order.

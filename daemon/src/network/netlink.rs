@@ -6,6 +6,7 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
 };
 
+use bpfapp_api::XdpMode;
 use libc::{NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST};
 use netlink_packet_core::{
     DefaultNla, Emitable, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
@@ -27,6 +28,8 @@ const SKIP_STATISTICS: u32 = 1 << 3;
 const FILTER_QDISC_PARENT: u32 = 0xffff_fff1;
 const INGRESS_FILTERS: u32 = 0xffff_fff2;
 const EGRESS_FILTERS: u32 = 0xffff_fff3;
+/// `IFLA_XDP_DRV_PROG_ID` and `IFLA_XDP_SKB_PROG_ID`.
+const XDP_PROGRAMS: [(u16, XdpMode); 2] = [(5, XdpMode::Native), (6, XdpMode::Generic)];
 const TCA_CHAIN: u16 = 11;
 const TCA_BPF_ID: u16 = 11;
 
@@ -41,6 +44,7 @@ pub enum Message {
     Interface {
         index: u32,
         name: String,
+        xdp: Option<(u32, XdpMode)>,
     },
     InterfaceGone {
         index: u32,
@@ -83,6 +87,16 @@ impl Socket {
             NLM_F_DUMP,
             &[0; LINK_HEADER_BYTES],
             &[filter],
+        )
+    }
+
+    pub fn interface(&self, index: u32) -> io::Result<Vec<Message>> {
+        let header = [0, index, 0, 0].map(u32::to_ne_bytes);
+        self.request(
+            libc::RTM_GETLINK,
+            NLM_F_ACK,
+            header.as_flattened(),
+            &[(libc::IFLA_EXT_MASK, SKIP_STATISTICS)],
         )
     }
 
@@ -252,6 +266,10 @@ fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
         libc::RTM_NEWLINK if is_interface => Message::Interface {
             index: word(payload, 4)?,
             name: text(LINK_HEADER_BYTES, libc::IFLA_IFNAME)?,
+            xdp: attribute(LINK_HEADER_BYTES, libc::IFLA_XDP).and_then(|xdp| {
+                let program = |(kind, mode)| Some((word(&find_attribute(&xdp, kind)?, 0)?, mode));
+                XDP_PROGRAMS.into_iter().find_map(program)
+            }),
         },
         libc::RTM_DELLINK if is_interface => Message::InterfaceGone {
             index: word(payload, 4)?,

@@ -11,14 +11,17 @@ use super::Namespace;
 /// How long another interface must have the default route before it becomes the primary one.
 const STEADY: Duration = Duration::from_secs(10);
 
-/// The name of the interface that has the best default route, IPv4 before IPv6.
-pub fn default_route(namespace: &Namespace) -> io::Result<Option<String>> {
+/// The name of the interface that has the best default route, IPv4 before IPv6, among the allowed.
+pub fn default_route(
+    namespace: &Namespace,
+    is_allowed: impl Fn(&str) -> bool,
+) -> io::Result<Option<String>> {
     namespace.enter(|| {
         let mut best = None;
         // The kernel lists IPv4 routes by destination, so a full table need not be read.
         for line in routes("route")?.skip(1) {
             match line?.split_whitespace().collect::<Vec<_>>()[..] {
-                [name, "00000000", _, flags, _, _, metric, "00000000", ..] => {
+                [name, "00000000", _, flags, _, _, metric, "00000000", ..] if is_allowed(name) => {
                     consider(&mut best, name, flags, metric.parse().ok());
                 }
                 [_, "00000000", ..] => {}
@@ -28,6 +31,7 @@ pub fn default_route(namespace: &Namespace) -> io::Result<Option<String>> {
         for line in routes("ipv6_route")?.take(if best.is_none() { usize::MAX } else { 0 }) {
             if let [_, "00", _, _, _, metric, _, _, flags, name] =
                 line?.split_whitespace().collect::<Vec<_>>()[..]
+                && is_allowed(name)
             {
                 consider(&mut best, name, flags, u32::from_str_radix(metric, 16).ok());
             }
@@ -93,6 +97,10 @@ impl Primary {
                 challenger: None,
             };
         }
+        self.chosen
+    }
+
+    pub fn index(&self) -> Option<u32> {
         self.chosen
     }
 

@@ -95,7 +95,10 @@ impl<'a> Build<'a> {
                 loaded => loaded.map_err(|error| self.blame(&error))?,
             }
         }
-        version.read_pins().map_err(unpinnable)?;
+        version
+            .read_pins()
+            .and_then(|()| version.pin_spares())
+            .map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old)?;
         }

@@ -93,6 +93,10 @@ pub struct PinnedMap {
 }
 
 impl PinnedMap {
+    fn is_program_array(&self) -> bool {
+        self.map_type == u32::from(MapType::ProgArray)
+    }
+
     fn of(map: &impl std::os::fd::AsFd) -> io::Result<Self> {
         let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?.info;
         let (key_size, value_size) = (info.key_size, info.value_size);
@@ -139,6 +143,20 @@ impl Version {
 
     pub fn map_pin(&self, name: &str) -> PathBuf {
         self.directory.join("maps").join(escape(name))
+    }
+
+    /// A program array empties with its last pin, so each has a second that nobody else knows of.
+    fn spare_pin(&self, name: &str) -> PathBuf {
+        self.directory.join("spares").join(escape(name))
+    }
+
+    fn pin_spares(&self) -> io::Result<()> {
+        for (name, map) in self.maps.iter().filter(|(_, map)| map.is_program_array()) {
+            if !pins::holds(&self.spare_pin(name), map.id)? {
+                pins::replace(&sys::map_by_id(map.id)?, &self.spare_pin(name))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn program_pin(&self, instance: &Instance) -> PathBuf {
@@ -201,15 +219,7 @@ pub fn retire(directory: &Path) -> io::Result<()> {
     pins::remove(&directory.join("generation"))?;
     unpin_links(&directory.join("links"), |_| false)?;
     // A program array empties with its last pin, even under a program that is still running.
-    let is_last_pin_of_program_array = |name: &String| {
-        let pin = directory.join("maps").join(name);
-        let map = || sys::open_pin(&pin).and_then(|map| PinnedMap::of(&map));
-        is_last_pin(&pin) && map().is_ok_and(|map| map.map_type == u32::from(MapType::ProgArray))
-    };
-    if pins::entries(&directory.join("maps"))
-        .iter()
-        .any(is_last_pin_of_program_array)
-    {
+    if directory.join("spares").exists() {
         sys::wait_for_running_programs();
     }
     pins::remove(directory)

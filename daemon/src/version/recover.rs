@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::{Instance, Loaded, PinnedMap, Version};
 use crate::{
+    hooks::Member,
     pins::{self, Pinned},
     store::{Record, Store},
     sys,
@@ -31,9 +32,16 @@ impl Version {
             .ok()
     }
 
-    /// Takes over what an earlier daemon pinned in `directory`, however damaged.
-    pub fn adopt(name: &Name, directory: PathBuf, store: &Store) -> io::Result<Option<Self>> {
-        if !directory.is_dir() {
+    /// Takes over what an earlier daemon pinned in `directory`, however damaged. `members` are
+    /// its places on network hooks.
+    pub fn adopt(
+        name: &Name,
+        directory: PathBuf,
+        store: &Store,
+        members: &[Member],
+    ) -> io::Result<Option<Self>> {
+        let is_lost = !directory.is_dir();
+        if is_lost && members.is_empty() {
             return Ok(None);
         }
         let (record, certain) = match store.record_at(&directory.join("record")) {
@@ -59,6 +67,15 @@ impl Version {
             maps,
             programs,
         };
+        for (name, id) in members
+            .iter()
+            .filter(|_| is_lost)
+            .flat_map(|member| &member.maps)
+        {
+            if let Ok(map) = sys::map_by_id(*id) {
+                version.pin_again(name, &map)?;
+            }
+        }
         version.read_pins()?;
         version.reclaim_maps()?;
         Ok(Some(version))
@@ -122,12 +139,26 @@ impl Version {
                 .min_by_key(|name| self.maps.contains_key(*name))
                 .cloned()
             {
-                warn!("the pin of map {name} was lost: pinned again");
-                pins::replace(&map, &self.map_pin(&name))?;
-                self.maps.insert(name, PinnedMap::of(&map)?);
+                self.pin_again(&name, &map)?;
             }
         }
         Ok(())
+    }
+
+    fn pin_again(&mut self, name: &str, map: &OwnedFd) -> io::Result<()> {
+        let facts = PinnedMap::of(map)?;
+        if self.has_emptied(name, &facts)? {
+            self.maps.remove(name);
+            return pins::remove(&self.map_pin(name));
+        }
+        warn!("the pin of map {name} was lost: pinned again");
+        self.maps.insert(name.into(), facts);
+        pins::replace(map, &self.map_pin(name))
+    }
+
+    /// Whether this is a program array that has lost its spare pin too.
+    fn has_emptied(&self, name: &str, map: &PinnedMap) -> io::Result<bool> {
+        Ok(map.is_program_array() && !pins::holds(&self.spare_pin(name), map.id)?)
     }
 
     /// Each pin that should be there: its path, its object's id and how to open that object.
@@ -158,12 +189,19 @@ impl Version {
 
     /// Pins again what is still in the kernel. The result lacks what is not.
     pub fn mend(&self, store: &Store) -> io::Result<Self> {
+        let mut emptied = Vec::new();
+        for (name, map) in &self.maps {
+            emptied.extend(self.has_emptied(name, map)?.then_some(map.id));
+        }
         for (pin, id, open) in self.expected_pins() {
             if pins::holds(&pin, id)? {
                 continue;
             }
             warn!("{} was removed by another tool", pin.display());
             match open(id) {
+                Ok(_) if pin.starts_with(self.directory.join("maps")) && emptied.contains(&id) => {
+                    pins::remove(&pin)?
+                }
                 Ok(object) => pins::replace(&object, &pin)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => pins::remove(&pin)?,
                 Err(error) => return Err(error),
@@ -179,6 +217,7 @@ impl Version {
             ..self.clone()
         };
         mended.read_pins()?;
+        mended.pin_spares()?;
         Ok(mended)
     }
 }

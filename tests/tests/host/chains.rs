@@ -379,3 +379,11 @@ fn a_tc_filter_added_later_at_our_priority_runs_after_the_chain() {
     rig.delete("a");
     assert_eq!(wire.attachment().program, filter.id);
 }
+
+#[test]
+fn a_mix_with_frags_runs_where_the_driver_has_no_xdp() {
+    let rig = Rig::start();
+    let app = App::guard(Xdp, "lo").link("guard_frags", Xdp.on("lo"));
+    assert_eq!(rig.run("app", app).links()[0]["mode"], "generic");
+    assert_eq!(kernel::attachments("lo", Xdp).len(), 1);
+}

@@ -146,3 +146,14 @@ fn links_whose_pins_are_deleted_are_restored() {
     eventually("one link traces", || kernel::links_of(tracer).len() == 1);
     wire.until_trail(&[1]);
 }
+
+#[test]
+fn a_tcx_program_put_in_front_does_not_keep_packets_from_ours() {
+    let rig = Rig::start_with("audit_interval = 0.2");
+    let wire = Wire::new("eth0").at(Ingress);
+    rig.run("app", App::guard(Ingress, "eth0"));
+    let _foreign = Foreign::link_in_front(Ingress, "eth0");
+    wire.until_trail(&[1, FOREIGN]);
+    assert!(wire.blocks());
+    assert_eq!(wire.attachments().len(), 2);
+}

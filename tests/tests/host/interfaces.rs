@@ -224,3 +224,50 @@ fn primary_stays_put_over_a_restart_with_no_default_route() {
     rig.until("app", "ready");
     assert_eq!(eth0.attachment(), attachment);
 }
+
+#[test]
+fn primary_stays_put_through_a_refused_change() {
+    let (rig, eth0, _eth1) = start_on_primary();
+    ip("route del default");
+    let _foreign = Foreign::link(Xdp, "eth1");
+    rig.write_scratch("app.toml", App::guard(Xdp, "eth1"));
+    rig.ctl("apply app.toml").fails();
+    assert!(eth0.blocks());
+}
+
+#[test]
+fn primary_does_not_leave_for_an_interface_that_refuses_it() {
+    let (rig, eth0, eth1) = start_on_primary();
+    let foreign = Foreign::link(Xdp, "eth1");
+    route_by("eth1");
+    rig.ctl("reload").fails().says(&["foreign_xdp"]);
+    assert!(eth0.blocks());
+    drop(foreign);
+    rig.ctl("reload").succeeds();
+    assert!(eth1.blocks() && eth0.is_bare());
+}
+
+#[test]
+fn primary_does_not_leave_for_an_excluded_interface() {
+    let (rig, eth0, eth1) = start_on_primary();
+    rig.run("app", App::xdp_guard("primary = true, exclude = 'eth1'"));
+    route_by("eth1");
+    rig.ctl("reload").succeeds();
+    assert!(eth0.blocks() && eth1.is_bare());
+}
+
+fn an_index_that_is_reused_while_the_daemon_is_down_is_another_interface(hook: Hook) {
+    let rig = start();
+    ip("link add eth0 index 50 type veth peer name far0");
+    rig.run("app", App::guard(hook, "eth0"));
+    rig.kill_daemon();
+    ip("netns add away");
+    ip("link set eth0 netns away");
+    ip("link add eth0 index 50 type veth peer name near0");
+    rig.start_daemon();
+    rig.until("app", "ready");
+    assert_eq!(kernel::attachments("eth0", hook).len(), 1);
+    assert_eq!(within("away", || kernel::attachments("eth0", hook)), []);
+}
+
+on_xdp_and_tc!(an_index_that_is_reused_while_the_daemon_is_down_is_another_interface);

@@ -115,3 +115,20 @@ fn a_client_that_dies_mid_call_leaves_the_daemon_well() {
     wire.until_trail(&[1]);
     rig.until("app", "ready");
 }
+
+#[test]
+fn an_interface_that_appears_during_a_slow_upgrade_is_covered_at_once() {
+    let rig = Rig::start();
+    let _eth0 = Wire::new("eth0");
+    rig.run("app", App::guard(Xdp, "eth*"));
+    rig.save("app", slow());
+    let worker = busy_worker(&rig);
+    worker.signal(Signal::SIGSTOP);
+    let eth1 = Wire::new("eth1");
+    eth1.until_trail(&[1]);
+    rig.status("app").is("waiting").is_enforced(true);
+
+    worker.signal(Signal::SIGKILL);
+    rig.delete("app");
+    assert!(eth1.is_bare());
+}

@@ -74,3 +74,30 @@ fn it_gives_all_of_a_large_map() {
         20_000
     );
 }
+
+#[test]
+fn entries_that_come_and_go_meanwhile_make_none_appear_twice() {
+    use libbpf_rs::MapCore;
+
+    let rig = Rig::start();
+    rig.run(
+        "app",
+        App::fixture("guard")
+            .program("guard_xdp")
+            .map("hits", "max_entries = 50000"),
+    );
+    let hits = rig.map("app", "hits");
+    (0..40_000_u32).for_each(|key| hits.set(&key.to_ne_bytes(), 1));
+    let dump = std::thread::scope(|scope| {
+        let mut client = rig.ctl_command("map dump app hits");
+        let dump = scope.spawn(move || client.output().unwrap().stdout);
+        for key in (0..20_000_u32).cycle().take_while(|_| !dump.is_finished()) {
+            hits.0.delete(&key.to_ne_bytes()).unwrap();
+            hits.set(&key.to_ne_bytes(), 1);
+        }
+        String::from_utf8(dump.join().unwrap()).unwrap()
+    });
+    let distinct: std::collections::BTreeSet<_> = dump.lines().collect();
+    assert_eq!(distinct.len(), dump.lines().count());
+    assert!((20_000..40_000).all(|key| distinct.contains(&*format!("{key}: {{\"packets\":1}}"))));
+}

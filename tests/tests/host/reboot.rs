@@ -114,3 +114,15 @@ fn a_store_torn_by_the_power_cut_does_not_stop_good_files() {
     boot(&rig).until_trail(&[1]);
     rig.until("app", "ready");
 }
+
+#[test]
+fn whoever_comes_first_takes_the_xdp_mode_that_another_needs() {
+    let rig = Rig::without_daemon();
+    let _wire = boot(&rig);
+    rig.run("b", App::guard(Xdp, "eth0").tag(2).with("mode = 'generic'"));
+    rig.run("a", App::guard(Xdp, "eth0"));
+    for _ in 0..6 {
+        rig.power_off();
+        boot(&rig).until_trail(&[1, 2]);
+    }
+}

@@ -342,3 +342,57 @@ fn a_lost_tracing_link_is_attached_again_once() {
     kill(getpid(), None).unwrap();
     assert_eq!(rig.events("app").0, before + 1);
 }
+
+fn tail_calls_outlive_the_loss_of(pins: &[&str]) {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.run(
+        "app",
+        App::fixture("tail")
+            .program("callee")
+            .link("entry", Xdp.on("eth0")),
+    );
+    rig.stop_daemon();
+    pins.iter()
+        .for_each(|pin| fs::remove_file(rig.pin("app", pin)).unwrap());
+    // The kernel empties a program array some time after its last pin has gone.
+    sleep(std::time::Duration::from_millis(200));
+    rig.start_daemon();
+    rig.until("app", "ready");
+    assert_eq!(wire.trail(), [40, 41]);
+}
+
+cases!(tail_calls_outlive_the_loss_of:
+    the_pin = &["maps/jumps"],
+    the_spare_too = &["maps/jumps", "spares/jumps"],
+);
+
+#[test]
+fn maps_outlive_their_application_s_directory() {
+    let scene = Scene::new();
+    fs::remove_dir_all(scene.rig.pin("app", "")).unwrap();
+    scene.recover(|| assert_eq!(scene.rig.hits("app", BLOCKED), 1));
+}
+
+#[test]
+fn a_kill_at_any_moment_of_an_apply_leaves_the_file_that_runs() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    // With no `on_change` in it, the first version could not come back.
+    rig.write_scratch("old/app.toml", App::guard(Xdp, "eth0"));
+    let wide = App::guard(Xdp, "eth0").version("guard_wide").tag(2);
+    rig.write_scratch("new/app.toml", wide.map("hits", "on_change = 'copy'"));
+    for moment in moments().take(12) {
+        let start = Instant::now();
+        rig.ctl("apply old/app.toml").succeeds();
+        let apply_time = start.elapsed();
+        let client = rig.ctl_in_background("apply new/app.toml");
+        sleep(apply_time.mul_f64(moment));
+        rig.kill_daemon();
+        drop(client);
+        rig.start_daemon();
+        rig.until("app", "ready");
+        assert!(wire.blocks());
+        rig.ctl("remove app").succeeds();
+    }
+}

@@ -105,3 +105,19 @@ fn a_restart_neither_loses_nor_doubles_it() {
     callee.call(2);
     assert_eq!(rig.events("app"), (2, 2));
 }
+
+#[test]
+fn a_command_that_is_installed_later_is_found() {
+    let rig = Rig::without_daemon();
+    rig.write("etc/bpfapp/daemon.toml", "audit_interval = 0.2");
+    let binary = rig.scratch("bin/callee");
+    fs::create_dir_all(rig.scratch("bin")).unwrap();
+    let mut daemon = rig.daemon_command();
+    let _daemon = Running::start(daemon.env("PATH", rig.scratch("bin")));
+    rig.save("app", probe_of(Path::new("callee")));
+    rig.ctl("wait app --timeout 0.5").fails();
+    Callee::install(&binary);
+    rig.ctl("wait app --timeout 30").succeeds();
+    Callee::start(&binary).call(1);
+    assert_eq!(rig.events("app"), (1, 1));
+}

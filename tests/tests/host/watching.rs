@@ -304,3 +304,16 @@ fn a_burst_of_saves_ends_at_the_last() {
     rig.until("app", "ready");
     traffic.had_no_gap();
 }
+
+#[test]
+fn a_disabled_application_stays_off_when_its_file_breaks() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    let app = App::guard(Xdp, "eth0");
+    rig.run("app", &app);
+    rig.submit("app", format!("enable = false\n{app}"))
+        .is("disabled");
+    rig.submit("app", format!("enable = flase\n{app}"))
+        .is("failed");
+    assert!(wire.is_bare());
+}

@@ -1,0 +1,110 @@
+//! What a hook runs, written beside its link.
+//!
+//! A note is pinned under the id of the program that it describes, before that program goes on the
+//! hook. So whichever program a crash leaves there, its note is found.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use bpfapp_api::{NetworkHook, XdpMode};
+use bpfapp_loader::note;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    HookId, Member,
+    chains::Description,
+    way::{Place, Way},
+};
+use crate::pins;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Note {
+    format: u32,
+    pub program: u32,
+    pub way: Way,
+    pub netns: Option<PathBuf>,
+    pub members: Vec<Member>,
+    /// None for a lone XDP program, which is attached as it is.
+    pub chain: Option<Description>,
+}
+
+impl Note {
+    pub fn new(program: u32, way: Way) -> Self {
+        Self {
+            format: FORMAT,
+            program,
+            way,
+            netns: None,
+            members: Vec::new(),
+            chain: None,
+        }
+    }
+
+    /// The note of what an earlier daemon left on the hook.
+    pub fn recover(id: HookId, directory: &Path) -> io::Result<Option<Self>> {
+        let mut notes = Vec::new();
+        for name in pins::entries(directory)
+            .iter()
+            .filter(|name| name.parse::<u32>().is_ok())
+        {
+            match note::read(&directory.join(name)) {
+                Err(error) if pins::is_shortage(&error) => return Err(error),
+                Err(_) => {}
+                Ok(bytes) => notes.extend(serde_json::from_slice::<Self>(&bytes)),
+            }
+        }
+        // With one note there is no doubt, even if someone has detached what it describes.
+        if notes.len() == 1 {
+            return Ok(notes.pop());
+        }
+        for note in notes {
+            let presence = note.way.presence(note.place(id, directory))?;
+            if presence.is_some_and(|found| found.program == note.program) {
+                return Ok(Some(note));
+            }
+        }
+        // The note is lost. The link stays as it is until its members have claimed it again.
+        let way = if id.hook == NetworkHook::Xdp {
+            Way::Xdp(XdpMode::Native)
+        } else {
+            Way::Tcx
+        };
+        let linked = Place {
+            id,
+            directory,
+            netns: None,
+        }
+        .linked_program()?;
+        Ok(linked.map(|program| Self::new(program, way)))
+    }
+
+    pub fn place<'a>(&'a self, id: HookId, directory: &'a Path) -> Place<'a> {
+        Place {
+            id,
+            directory,
+            netns: self.netns.as_deref(),
+        }
+    }
+
+    pub fn write(&self, directory: &Path) -> io::Result<()> {
+        let (draft, pin) = (
+            directory.join("draft"),
+            directory.join(self.program.to_string()),
+        );
+        pins::make_directory(directory)?;
+        pins::remove(&draft)?;
+        note::write(&draft, &serde_json::to_vec(self)?)?;
+        fs::rename(&draft, &pin)
+            .or_else(|_| pins::remove(&pin).and_then(|()| fs::rename(&draft, &pin)))
+    }
+
+    /// Leaves only the link and this note.
+    pub fn sweep(&self, directory: &Path) {
+        let ours = self.program.to_string();
+        crate::disk::sweep(directory, |name| name == "link" || *name == *ours);
+    }
+}
