@@ -69,10 +69,7 @@ impl Application {
     pub fn check(file: &std::path::Path) -> Result<Self, Fault> {
         let (name, listing) = Listing::of_file(file)?;
         let definition = Definition::read(&name, &listing, unguarded)?;
-        Self::bind(
-            &definition,
-            &Bytecode::read(definition.bytecode()?, unguarded)?,
-        )
+        Self::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?)
     }
 
     pub fn bind(definition: &Definition, bytecode: &Bytecode) -> Result<Self, Fault> {
@@ -91,11 +88,7 @@ impl Application {
             )));
         }
         // The object's own tail calls lead to these, declared or not.
-        let arrays = bytecode
-            .object
-            .maps
-            .iter()
-            .filter(|map| map.map_type == PROGRAM_ARRAY);
+        let arrays = bytecode.object.maps.iter().filter(|map| map.map_type == PROGRAM_ARRAY);
         for (_, name) in arrays.flat_map(|map| &map.slots) {
             if let Some(found) = bytecode.object.program(name) {
                 let unlinked = || Program::new(&bytecode_origin, found, Vec::new());
@@ -108,22 +101,15 @@ impl Application {
             globals.insert(name.clone(), global(name, node, bytecode)?);
         }
 
-        let mut maps: BTreeMap<_, _> = bytecode
-            .object
-            .maps
-            .iter()
-            .map(|map| (map.name.clone(), Default::default()))
-            .collect();
+        let mut maps: BTreeMap<_, _> =
+            bytecode.object.maps.iter().map(|map| (map.name.clone(), Default::default())).collect();
         for (name, node) in entries("maps")? {
             maps.insert(name.clone(), map_options(name, node, bytecode)?);
         }
 
         Ok(Self {
             name: definition.name.clone(),
-            description: fields
-                .read("description", Field::text)?
-                .unwrap_or_default()
-                .into(),
+            description: fields.read("description", Field::text)?.unwrap_or_default().into(),
             files: definition.files.clone(),
             bytecode: bytecode.digest,
             bytecode_origin,
@@ -136,10 +122,7 @@ impl Application {
     /// Every link, with its program's name and the program.
     pub fn links(&self) -> impl Iterator<Item = (&str, &Program, &Link)> {
         self.programs.iter().flat_map(|(name, program)| {
-            program
-                .links
-                .iter()
-                .map(move |link| (name.as_str(), program, link))
+            program.links.iter().map(move |link| (name.as_str(), program, link))
         })
     }
 }
@@ -162,19 +145,14 @@ fn programs_of(bytecode: &Bytecode) -> String {
 }
 
 fn not_in_object(what: &str, name: &str, node: &Node, bytecode: &Bytecode, has: &str) -> Fault {
-    node.origin.fault(format!(
-        "no {what} {name:?} in {}\n  it has: {has}",
-        bytecode.file_name()
-    ))
+    node.origin.fault(format!("no {what} {name:?} in {}\n  it has: {has}", bytecode.file_name()))
 }
 
 fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Fault> {
     let found = (bytecode.object.program(name))
         .ok_or_else(|| not_in_object("program", name, node, bytecode, &programs_of(bytecode)))?;
     let fields = node.fields(format_args!("program {name}"), &["links"])?;
-    let links = fields.read("links", |links| {
-        links.each(|link| Link::read(link.node, found))
-    })?;
+    let links = fields.read("links", |links| links.each(|link| Link::read(link.node, found)))?;
     let links = links.unwrap_or_default();
     if matches!(found.kind, Kind::Fentry | Kind::Fexit)
         && found.target.is_none()
@@ -191,32 +169,19 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
 
 fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault> {
     let object = &bytecode.object;
-    let found = object
-        .global(name)
-        .filter(|global| global.settable)
-        .ok_or_else(|| {
-            let settable = object.globals.iter().filter(|global| global.settable);
-            let has = settable
-                .map(|global| format!("{} ({})", global.name, object.describe(global.shape)));
-            not_in_object("global", name, node, bytecode, &choices(has))
-        })?;
+    let found = object.global(name).filter(|global| global.settable).ok_or_else(|| {
+        let settable = object.globals.iter().filter(|global| global.settable);
+        let has =
+            settable.map(|global| format!("{} ({})", global.name, object.describe(global.shape)));
+        not_in_object("global", name, node, bytecode, &choices(has))
+    })?;
     let bytes = (object.encode(found.shape, &node.to_json()))
         .map_err(|error| node.origin.fault(format!("global {}", error.within(name))))?;
-    Ok(Global {
-        map: found.map.clone(),
-        offset: found.offset,
-        bytes,
-    })
+    Ok(Global { map: found.map.clone(), offset: found.offset, bytes })
 }
 
 fn map_options(name: &str, node: &Node, bytecode: &Bytecode) -> Result<MapOptions, Fault> {
-    let declared = || {
-        bytecode
-            .object
-            .maps
-            .iter()
-            .filter(|map| matches!(map.role, Role::Declared))
-    };
+    let declared = || bytecode.object.maps.iter().filter(|map| matches!(map.role, Role::Declared));
     if !declared().any(|map| map.name == name) {
         let has = choices(declared().map(|map| &map.name));
         return Err(not_in_object("map", name, node, bytecode, &has));

@@ -27,10 +27,7 @@ pub fn application_path(name: &str) -> String {
 
 /// The name of the application whose object is at `path`.
 pub fn application_name(path: &str) -> Option<String> {
-    let mut parts = path
-        .strip_prefix(APPLICATIONS_PATH)?
-        .strip_prefix('/')?
-        .split('_');
+    let mut parts = path.strip_prefix(APPLICATIONS_PATH)?.strip_prefix('/')?.split('_');
     let mut name = parts.next()?.to_owned();
     for part in parts {
         let (code, rest) = part.split_at_checked(2)?;
@@ -79,18 +76,14 @@ impl<T> Type for Json<T> {
 
 impl<T: Serialize> Serialize for Json<T> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::to_string(&self.0)
-            .map_err(serde::ser::Error::custom)?
-            .serialize(serializer)
+        serde_json::to_string(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Json<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = <&str>::deserialize(deserializer)?;
-        serde_json::from_str(text)
-            .map(Self)
-            .map_err(serde::de::Error::custom)
+        serde_json::from_str(text).map(Self).map_err(serde::de::Error::custom)
     }
 }
 
@@ -150,12 +143,7 @@ pub trait Manager {
 /// Connects to the daemon's private socket. Needs a Tokio runtime with I/O enabled.
 pub async fn connect(socket: &Path) -> zbus::Result<ManagerProxy<'static>> {
     let stream = UnixStream::connect(socket)?;
-    let connection: Connection = zbus::connection::Builder::unix_stream(stream)
-        .p2p()
-        .build()
-        .await?;
-    ManagerProxy::builder(&connection)
-        .cache_properties(CacheProperties::No)
-        .build()
-        .await
+    let connection: Connection =
+        zbus::connection::Builder::unix_stream(stream).p2p().build().await?;
+    ManagerProxy::builder(&connection).cache_properties(CacheProperties::No).build().await
 }

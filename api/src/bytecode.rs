@@ -32,12 +32,7 @@ impl Bytecode {
 
     pub fn parse(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Fault> {
         let object = Object::parse(&bytes).map_err(|error| Fault::in_file(&path, error))?;
-        Ok(Self {
-            path,
-            digest: Digest::of(&bytes),
-            bytes,
-            object,
-        })
+        Ok(Self { path, digest: Digest::of(&bytes), bytes, object })
     }
 
     pub fn file_name(&self) -> std::borrow::Cow<'_, str> {

@@ -12,14 +12,7 @@ use crate::{
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
 };
 
-const KEYS: [&str; 6] = [
-    "description",
-    "enable",
-    "bytecode",
-    "globals",
-    "programs",
-    "maps",
-];
+const KEYS: [&str; 6] = ["description", "enable", "bytecode", "globals", "programs", "maps"];
 
 /// One file, parsed.
 #[derive(Clone, Debug)]
@@ -40,11 +33,7 @@ impl Fragment {
         String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|byte| *byte == b'\n').count();
-            Origin {
-                file: path.into(),
-                line,
-            }
-            .fault("this is not UTF-8 text\n  save it as UTF-8")
+            Origin { file: path.into(), line }.fault("this is not UTF-8 text\n  save it as UTF-8")
         })
     }
 
@@ -56,8 +45,7 @@ impl Fragment {
             return Err(Fault::in_file(path, message));
         }
         let root = Node::parse(path, text)?;
-        root.fields("a drop-in", &KEYS)?
-            .read("enable", Field::boolean)?;
+        root.fields("a drop-in", &KEYS)?.read("enable", Field::boolean)?;
         Ok(Self { root })
     }
 
@@ -68,30 +56,17 @@ impl Fragment {
     /// The object's path and where it is set.
     pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
         let node = bytecode_node(&self.root)?;
-        Ok((
-            node.origin.clone(),
-            node.origin.resolve(node.field("bytecode").text()?),
-        ))
+        Ok((node.origin.clone(), node.origin.resolve(node.field("bytecode").text()?)))
     }
 
     /// The `text` that this was parsed from, fit to be kept in another directory: it names its
     /// object as `bytecode`, and its other paths are absolute. Every line keeps its number.
     pub fn relocate(&self, text: &str, bytecode: &str) -> Result<String, Fault> {
         let mut edits = vec![(bytecode_node(&self.root)?.span.clone(), bytecode.to_owned())];
-        let programs = self
-            .root
-            .get("programs")
-            .and_then(|node| node.field("").table().ok());
-        for links in programs
-            .into_iter()
-            .flat_map(Table::values)
-            .filter_map(|p| p.get("links"))
-        {
+        let programs = self.root.get("programs").and_then(|node| node.field("").table().ok());
+        for links in programs.into_iter().flat_map(Table::values).filter_map(|p| p.get("links")) {
             for link in links.field("links").each(|link| Ok(link.node))? {
-                for node in ["netns", "target"]
-                    .into_iter()
-                    .filter_map(|key| link.get(key))
-                {
+                for node in ["netns", "target"].into_iter().filter_map(|key| link.get(key)) {
                     // With no slash it names a namespace or a library.
                     if let Value::Text(path) = &node.value
                         && path.contains('/')
@@ -135,10 +110,7 @@ pub struct Definition {
 
 impl Definition {
     pub fn read(name: &Name, listing: &Listing, guard: Guard) -> Result<Self, Fault> {
-        Self::merge(
-            name,
-            Self::fragments(listing, |path| Fragment::read(path, guard)),
-        )
+        Self::merge(name, Self::fragments(listing, |path| Fragment::read(path, guard)))
     }
 
     /// Each file of `listing` that is not masked, as `read` gives it.
@@ -147,27 +119,15 @@ impl Definition {
         read: impl Fn(&Path) -> Result<Fragment, Fault>,
     ) -> Vec<Result<Fragment, Fault>> {
         let overrides = listing.overrides.iter().filter(|path| !is_mask(path));
-        listing
-            .main
-            .iter()
-            .chain(overrides)
-            .map(|path| read(path))
-            .collect()
+        listing.main.iter().chain(overrides).map(|path| read(path)).collect()
     }
 
     /// Where `enable = false` stands, if it has the last word. The files before it may be broken,
     /// so that a broken application can still be switched off.
     pub fn disabled_by(fragments: &[Result<Fragment, Fault>]) -> Option<&Origin> {
-        let sound = fragments
-            .iter()
-            .rev()
-            .map_while(|fragment| fragment.as_ref().ok());
+        let sound = fragments.iter().rev().map_while(|fragment| fragment.as_ref().ok());
         let (enable, fragment) = { sound }.find_map(|f| Some((f.enable()?, f)))?;
-        fragment
-            .root
-            .get("enable")
-            .filter(|_| !enable)
-            .map(|node| &node.origin)
+        fragment.root.get("enable").filter(|_| !enable).map(|node| &node.origin)
     }
 
     pub fn merge(name: &Name, fragments: Vec<Result<Fragment, Fault>>) -> Result<Self, Fault> {
@@ -181,11 +141,7 @@ impl Definition {
             files.push(root.origin.file.to_path_buf());
             overlay(&mut merged.root, root);
         }
-        Ok(Self {
-            name: name.clone(),
-            files,
-            merged,
-        })
+        Ok(Self { name: name.clone(), files, merged })
     }
 
     /// The object's path and where it is set.
@@ -234,17 +190,8 @@ fn overlay(base: &mut Node, over: Node) {
 
 fn annotate(text: &mut String, header: &str, table: &Table) {
     let source = |node: &Node| node.origin.to_string().escape_debug().to_string();
-    for (key, node) in table
-        .iter()
-        .filter(|(_, node)| !matches!(node.value, Value::Table(_)))
-    {
-        let _ = writeln!(
-            text,
-            "{} = {}  # {}",
-            quote_key(key),
-            node.to_toml(),
-            source(node)
-        );
+    for (key, node) in table.iter().filter(|(_, node)| !matches!(node.value, Value::Table(_))) {
+        let _ = writeln!(text, "{} = {}  # {}", quote_key(key), node.to_toml(), source(node));
     }
     for (key, node) in table {
         let Value::Table(inner) = &node.value else {
@@ -253,10 +200,7 @@ fn annotate(text: &mut String, header: &str, table: &Table) {
         let header = format!("{header}{}", quote_key(key));
         if inner.is_empty() {
             let _ = writeln!(text, "\n[{header}]  # {}", source(node));
-        } else if inner
-            .values()
-            .any(|node| !matches!(node.value, Value::Table(_)))
-        {
+        } else if inner.values().any(|node| !matches!(node.value, Value::Table(_))) {
             let _ = writeln!(text, "\n[{header}]");
         }
         annotate(text, &format!("{header}."), inner);

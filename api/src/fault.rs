@@ -17,11 +17,7 @@ pub struct Origin {
 impl Origin {
     /// A relative path starts at the file that set it.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        self.file
-            .with_file_name("")
-            .join(path)
-            .components()
-            .collect()
+        self.file.with_file_name("").join(path).components().collect()
     }
 
     pub fn fault(&self, message: impl fmt::Display) -> Fault {
@@ -49,10 +45,7 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            can_pass: false,
-        }
+        Self { message: message.into(), can_pass: false }
     }
 
     pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
@@ -74,11 +67,7 @@ impl Fault {
 pub(crate) fn choices<T: fmt::Display>(all: impl IntoIterator<Item = T>) -> String {
     const MOST: usize = 40;
     let mut all = all.into_iter();
-    let mut shown: Vec<_> = all
-        .by_ref()
-        .take(MOST)
-        .map(|item| item.to_string())
-        .collect();
+    let mut shown: Vec<_> = all.by_ref().take(MOST).map(|item| item.to_string()).collect();
     match all.count() {
         0 if shown.is_empty() => return "none".into(),
         0 => {}

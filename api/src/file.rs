@@ -24,10 +24,7 @@ pub fn read(path: &Path, limit: u64, guard: Guard) -> io::Result<Vec<u8>> {
     let metadata = fs::metadata(path).map_err(|error| match fs::read_link(path) {
         Ok(target) => io::Error::new(
             error.kind(),
-            format!(
-                "it is a link to {}, which cannot be followed: {error}",
-                target.display()
-            ),
+            format!("it is a link to {}, which cannot be followed: {error}", target.display()),
         ),
         Err(_) => error,
     })?;
@@ -39,16 +36,11 @@ pub fn read(path: &Path, limit: u64, guard: Guard) -> io::Result<Vec<u8>> {
             () if kind.is_socket() => "a socket",
             () => "a device",
         };
-        return Err(invalid(format!(
-            "it is {what}, not a regular file\n  replace or remove it"
-        )));
+        return Err(invalid(format!("it is {what}, not a regular file\n  replace or remove it")));
     }
     check_size(metadata.len(), limit)?;
 
-    let file = File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path)?;
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     guard(&file)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(limit + 1).read_to_end(&mut bytes)?;

@@ -26,9 +26,7 @@ impl Interfaces {
             let one = |field: Field<'_, '_>| {
                 Pattern::try_from(field.text()?.to_owned()).map_err(|e| field.node.origin.fault(e))
             };
-            fields
-                .read(key, |field| field.each(one))
-                .map(Option::unwrap_or_default)
+            fields.read(key, |field| field.each(one)).map(Option::unwrap_or_default)
         };
         let interfaces = Self {
             include: patterns("interface")?,
@@ -55,10 +53,8 @@ impl Interfaces {
     /// What is still awaited when only `matched` exist: each exact name that is not among them,
     /// and the patterns if none of them has a match.
     pub fn missing(&self, matched: &[&str]) -> Vec<String> {
-        let (names, patterns): (Vec<_>, Vec<_>) = self
-            .include
-            .iter()
-            .partition(|pattern| matches!(pattern.matcher, Matcher::Name));
+        let (names, patterns): (Vec<_>, Vec<_>) =
+            self.include.iter().partition(|pattern| matches!(pattern.matcher, Matcher::Name));
         let found = |pattern: &&Pattern| matched.iter().any(|name| pattern.matches(name));
         let mut missing: Vec<_> = (names.into_iter())
             .filter(|name| !found(name) && !self.excludes(&name.text))
@@ -75,11 +71,7 @@ impl Interfaces {
 }
 
 fn join<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> String {
-    patterns
-        .into_iter()
-        .map(|pattern| pattern.text.as_str())
-        .collect::<Vec<_>>()
-        .join(",")
+    patterns.into_iter().map(|pattern| pattern.text.as_str()).collect::<Vec<_>>().join(",")
 }
 
 impl fmt::Display for Interfaces {
@@ -124,16 +116,12 @@ impl TryFrom<String> for Pattern {
         // No interface has a space in its name, so one around it is a slip.
         let text = text.trim().to_owned();
         if text.len() > MAX_PATTERN_BYTES {
-            return Err(format!(
-                "an interface pattern may have at most {MAX_PATTERN_BYTES} bytes"
-            ));
+            return Err(format!("an interface pattern may have at most {MAX_PATTERN_BYTES} bytes"));
         }
         let forbidden = |c: char| c.is_whitespace() || c.is_control() || "/:".contains(c);
         let matcher = if let Some(regex) = text.strip_prefix('/').and_then(|t| t.strip_suffix('/'))
         {
-            let regex = regex_lite::RegexBuilder::new(regex)
-                .size_limit(1 << 16)
-                .build();
+            let regex = regex_lite::RegexBuilder::new(regex).size_limit(1 << 16).build();
             Matcher::Regex(regex.map_err(|error| format!("invalid regex {text:?}: {error}"))?)
         } else if text.is_empty() || text.contains(forbidden) || text.contains([',', '{']) {
             return Err(format!(

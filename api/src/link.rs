@@ -12,13 +12,8 @@ use crate::{
 
 const DEFAULT_PRIORITY: i32 = 1000;
 
-const XDP_VERDICTS: &[(&str, i32)] = &[
-    ("aborted", 0),
-    ("drop", 1),
-    ("pass", 2),
-    ("tx", 3),
-    ("redirect", 4),
-];
+const XDP_VERDICTS: &[(&str, i32)] =
+    &[("aborted", 0), ("drop", 1), ("pass", 2), ("tx", 3), ("redirect", 4)];
 const XDP_PROCEEDS: &[i32] = &[2];
 
 const TC_VERDICTS: &[(&str, i32)] = &[
@@ -110,17 +105,8 @@ struct Input<'a> {
 type Reader = fn(Input<'_>) -> Result<Target, Fault>;
 
 fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
-    let network = |own| {
-        vec![
-            "interface",
-            "exclude",
-            "primary",
-            "netns",
-            "priority",
-            "proceed_on",
-            own,
-        ]
-    };
+    let network =
+        |own| vec!["interface", "exclude", "primary", "netns", "priority", "proceed_on", own];
     Some(match kind {
         Kind::Xdp => (network("mode"), xdp),
         Kind::Tc => (network("direction"), tc),
@@ -143,18 +129,12 @@ impl Link {
             ))
         })?;
         keys.push("optional");
-        let fields = node.fields(
-            format_args!("a link of {kind} program {}", program.name),
-            &keys,
-        )?;
+        let fields =
+            node.fields(format_args!("a link of {kind} program {}", program.name), &keys)?;
         Ok(Self {
             origin: origin.clone(),
             optional: fields.read("optional", Field::boolean)?.unwrap_or(false),
-            target: reader(Input {
-                origin,
-                fields,
-                section_target: program.target.as_deref(),
-            })?,
+            target: reader(Input { origin, fields, section_target: program.target.as_deref() })?,
         })
     }
 }
@@ -169,17 +149,13 @@ impl Input<'_> {
 
     /// The link's function and offset, or else those of `in_section`: `FUNCTION[+OFFSET]`.
     fn location(self, in_section: Option<&str>) -> Result<(Option<String>, Option<u64>), Fault> {
-        let offset = self
-            .fields
-            .read("offset", |field| field.integer(0, u64::from(u32::MAX)))?;
-        let function = self
-            .fields
-            .read("function", |field| match field.text()?.trim() {
-                name if name.is_empty() || name.contains(char::is_control) => {
-                    Err(field.expected("a function's name"))
-                }
-                name => Ok(name.to_owned()),
-            })?;
+        let offset = self.fields.read("offset", |field| field.integer(0, u64::from(u32::MAX)))?;
+        let function = self.fields.read("function", |field| match field.text()?.trim() {
+            name if name.is_empty() || name.contains(char::is_control) => {
+                Err(field.expected("a function's name"))
+            }
+            name => Ok(name.to_owned()),
+        })?;
         let (None, Some(in_section)) = (&function, in_section) else {
             return Ok((function, offset));
         };
@@ -198,18 +174,11 @@ fn xdp(input: Input<'_>) -> Result<Target, Fault> {
 }
 
 fn tc(input: Input<'_>) -> Result<Target, Fault> {
-    let directions = [
-        ("ingress", NetworkHook::Ingress),
-        ("egress", NetworkHook::Egress),
-    ];
-    let in_section = directions
-        .iter()
-        .find(|(name, _)| input.section_target == Some(name));
-    let hook = (input
-        .fields
-        .read("direction", |field| field.choice(&directions))?)
-    .or(in_section.map(|(_, hook)| *hook))
-    .ok_or_else(|| input.needs("direction", "ingress"))?;
+    let directions = [("ingress", NetworkHook::Ingress), ("egress", NetworkHook::Egress)];
+    let in_section = directions.iter().find(|(name, _)| input.section_target == Some(name));
+    let hook = (input.fields.read("direction", |field| field.choice(&directions))?)
+        .or(in_section.map(|(_, hook)| *hook))
+        .ok_or_else(|| input.needs("direction", "ingress"))?;
     network(input, hook, TC_VERDICTS, TC_PROCEEDS)
 }
 
@@ -220,9 +189,7 @@ fn network(
     default_proceed_on: &[i32],
 ) -> Result<Target, Fault> {
     let mut proceed_on = fields
-        .read("proceed_on", |field| {
-            field.each(|verdict| verdict.choice(verdicts))
-        })?
+        .read("proceed_on", |field| field.each(|verdict| verdict.choice(verdicts)))?
         .unwrap_or_else(|| default_proceed_on.into());
     proceed_on.sort_unstable();
     proceed_on.dedup();
@@ -247,34 +214,24 @@ fn tracepoint(input: Input<'_>) -> Result<Target, Fault> {
     const EXAMPLE: &str = "syscalls/sys_enter_kill";
     // Both parts go into a path in tracefs.
     let is_word = |part: &str| {
-        !part.is_empty()
-            && part
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+        !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
     };
     let parse = |text: &str| {
         let (category, name) = text.trim().split_once(['/', ':'])?;
-        (is_word(category) && is_word(name)).then(|| Target::Tracepoint {
-            category: category.into(),
-            name: name.into(),
-        })
+        (is_word(category) && is_word(name))
+            .then(|| Target::Tracepoint { category: category.into(), name: name.into() })
     };
     let declared = input.fields.read("name", |field| {
         parse(field.text()?)
             .ok_or_else(|| field.expected(format!("CATEGORY/NAME, as in {EXAMPLE}")))
     })?;
-    declared
-        .or_else(|| parse(input.section_target?))
-        .ok_or_else(|| input.needs("name", EXAMPLE))
+    declared.or_else(|| parse(input.section_target?)).ok_or_else(|| input.needs("name", EXAMPLE))
 }
 
 fn kprobe(input: Input<'_>) -> Result<Target, Fault> {
     let (function, offset) = input.location(input.section_target)?;
     let function = function.ok_or_else(|| input.needs("function", "tcp_connect"))?;
-    Ok(Target::Kprobe {
-        function,
-        offset: offset.unwrap_or(0),
-    })
+    Ok(Target::Kprobe { function, offset: offset.unwrap_or(0) })
 }
 
 fn trampoline(input: Input<'_>) -> Result<Target, Fault> {
@@ -285,9 +242,7 @@ fn trampoline(input: Input<'_>) -> Result<Target, Fault> {
 }
 
 fn uprobe(input: Input<'_>) -> Result<Target, Fault> {
-    let in_section = input
-        .section_target
-        .and_then(|target| target.split_once(':'));
+    let in_section = input.section_target.and_then(|target| target.split_once(':'));
     let target = input.fields.read("target", |field| match field.text()? {
         "" => Err(field.expected("a path, or the name of a library or command")),
         path if path.contains('/') => Ok(field.node.origin.resolve(path)),
@@ -299,15 +254,8 @@ fn uprobe(input: Input<'_>) -> Result<Target, Fault> {
     if function.is_none() && offset.is_none() {
         return Err(input.needs("function", "malloc"));
     }
-    let pid = input
-        .fields
-        .read("pid", |field| field.integer(1, i32::MAX.unsigned_abs()))?;
-    Ok(Target::Uprobe(Uprobe {
-        target,
-        function,
-        offset: offset.unwrap_or(0),
-        pid,
-    }))
+    let pid = input.fields.read("pid", |field| field.integer(1, i32::MAX.unsigned_abs()))?;
+    Ok(Target::Uprobe(Uprobe { target, function, offset: offset.unwrap_or(0), pid }))
 }
 
 impl NetworkLink {
@@ -328,23 +276,14 @@ impl NetworkLink {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plus = |offset: u64| {
-            if offset == 0 {
-                String::new()
-            } else {
-                format!("+{offset:#x}")
-            }
+            if offset == 0 { String::new() } else { format!("+{offset:#x}") }
         };
         match self {
             Self::Network(link) => f.write_str(&link.label(&link.interfaces)),
             Self::Tracepoint { category, name } => write!(f, "{category}/{name}"),
             Self::Kprobe { function, offset } => write!(f, "{function}{}", plus(*offset)),
             Self::Trampoline { function } => f.write_str(function),
-            Self::Uprobe(Uprobe {
-                target,
-                function,
-                offset,
-                pid,
-            }) => {
+            Self::Uprobe(Uprobe { target, function, offset, pid }) => {
                 let function = function.as_deref().unwrap_or_default();
                 write!(f, "{}:{function}{}", target.display(), plus(*offset))?;
                 pid.map_or(Ok(()), |pid| write!(f, " in process {pid}"))

@@ -28,9 +28,7 @@ impl FromStr for Name {
     fn from_str(text: &str) -> Result<Self, String> {
         let valid = (1..=MAX_LENGTH).contains(&text.len())
             && !text.starts_with(['.', '-'])
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_-.@".contains(&byte));
+            && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.@".contains(&byte));
         if valid {
             return Ok(Self(text.into()));
         }

@@ -25,9 +25,7 @@ impl Paths {
     /// `root` is the value of `--root`, if it was given.
     pub fn new(root: Option<&Path>) -> std::io::Result<Self> {
         let root = std::path::absolute(root.unwrap_or(Path::new("/")))?;
-        Ok(Self {
-            root: root.components().collect(),
-        })
+        Ok(Self { root: root.components().collect() })
     }
 
     pub fn root(&self) -> &Path {
@@ -46,8 +44,7 @@ impl Paths {
 
     /// Where `apply` writes.
     pub fn control(&self, runtime: bool) -> PathBuf {
-        self.root
-            .join(if runtime { RUNTIME_CONTROL } else { CONTROL })
+        self.root.join(if runtime { RUNTIME_CONTROL } else { CONTROL })
     }
 
     pub fn settings(&self) -> PathBuf {

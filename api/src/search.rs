@@ -36,9 +36,7 @@ impl Listing {
                 Ok(true) => listing.hidden.push(file),
                 Ok(false) => {}
                 Err(error) => {
-                    listing
-                        .unreadable
-                        .push((directory.clone(), unreadable(&directory, &error)));
+                    listing.unreadable.push((directory.clone(), unreadable(&directory, &error)));
                     continue;
                 }
             }
@@ -54,14 +52,7 @@ impl Listing {
         let mut overrides = BTreeMap::new();
         add_overrides(&name.overrides_in(&file.with_file_name("")), &mut overrides)?;
         let overrides = overrides.into_values().collect();
-        Ok((
-            name,
-            Self {
-                main: Some(file.into()),
-                overrides,
-                ..Self::default()
-            },
-        ))
+        Ok((name, Self { main: Some(file.into()), overrides, ..Self::default() }))
     }
 
     /// The main file and its overrides, masked or not.
@@ -102,11 +93,7 @@ pub fn list_names(paths: &Paths) -> (BTreeSet<Name>, Vec<Fault>) {
 /// The application that an entry of a drop-in directory belongs to, if it is `NAME.toml` or `NAME.d`.
 pub fn application_of(entry: &OsStr) -> Option<Name> {
     let entry = entry.to_str()?;
-    entry
-        .strip_suffix(".toml")
-        .or_else(|| entry.strip_suffix(".d"))?
-        .parse()
-        .ok()
+    entry.strip_suffix(".toml").or_else(|| entry.strip_suffix(".d"))?.parse().ok()
 }
 
 /// Tells an absent file from one in a directory that is itself missing or unreadable.
@@ -129,9 +116,7 @@ fn add_overrides(directory: &Path, found: &mut BTreeMap<OsString, PathBuf>) -> R
         Err(error) => return Err(unreadable(directory, &error)),
     };
     for file in files {
-        found
-            .entry(file)
-            .or_insert_with_key(|file| directory.join(file));
+        found.entry(file).or_insert_with_key(|file| directory.join(file));
     }
     if found.len() > MAX_OVERRIDES {
         let message = format!("an application may have at most {MAX_OVERRIDES} overrides");
@@ -155,9 +140,5 @@ fn drop_ins_of(directory: &Path) -> io::Result<Vec<OsString>> {
 
 fn unreadable(directory: &Path, error: &io::Error) -> Fault {
     let remedy = "restore it; an empty directory removes what it declared";
-    Fault::in_file(
-        directory,
-        format!("cannot read the directory: {error}\n  {remedy}"),
-    )
-    .passing()
+    Fault::in_file(directory, format!("cannot read the directory: {error}\n  {remedy}")).passing()
 }

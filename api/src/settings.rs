@@ -37,15 +37,11 @@ impl Settings {
         let root = Node::parse(path, &Fragment::read_text(path, guard)?)?;
         let fields = root.fields("the settings", &["watch", "audit_interval", "load_timeout"])?;
         Ok(Self {
-            watch: fields
-                .read("watch", Field::boolean)?
-                .unwrap_or(default.watch),
+            watch: fields.read("watch", Field::boolean)?.unwrap_or(default.watch),
             audit_interval: fields
                 .read("audit_interval", seconds)?
                 .unwrap_or(default.audit_interval),
-            load_timeout: fields
-                .read("load_timeout", seconds)?
-                .unwrap_or(default.load_timeout),
+            load_timeout: fields.read("load_timeout", seconds)?.unwrap_or(default.load_timeout),
         })
     }
 }

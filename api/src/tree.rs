@@ -32,10 +32,7 @@ pub type Table = BTreeMap<String, Node>;
 impl Node {
     pub fn parse(file: &Path, text: &str) -> Result<Self, Fault> {
         let line_starts = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        let source = Source {
-            file: file.into(),
-            line_starts,
-        };
+        let source = Source { file: file.into(), line_starts };
         let table = DeTable::parse(text).map_err(|error| {
             let origin = source.origin(error.span().map_or(0, |span| span.start));
             let line = text.lines().nth(origin.line - 1).unwrap_or_default().trim();
@@ -43,14 +40,7 @@ impl Node {
             origin.fault(format!("invalid TOML: {}\n  in: {line}", error.message()))
         })?;
         let value = source.table(table.into_inner())?;
-        Ok(Self {
-            origin: Origin {
-                file: source.file,
-                line: 0,
-            },
-            span: 0..text.len(),
-            value,
-        })
+        Ok(Self { origin: Origin { file: source.file, line: 0 }, span: 0..text.len(), value })
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -86,10 +76,9 @@ impl Node {
                 .map_or_else(|| value.to_string().into(), Into::into),
             Value::Text(value) => value.as_str().into(),
             Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Table(table) => table
-                .iter()
-                .map(|(key, node)| (key.as_str(), node.to_json()))
-                .collect(),
+            Value::Table(table) => {
+                table.iter().map(|(key, node)| (key.as_str(), node.to_json())).collect()
+            }
         }
     }
 
@@ -101,24 +90,14 @@ impl Node {
             Value::Float(value) => toml::Value::Float(*value).to_string(),
             Value::Text(value) => quote(value),
             Value::List(items) => {
-                format!(
-                    "[{}]",
-                    items
-                        .iter()
-                        .map(Self::to_toml)
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )
+                format!("[{}]", items.iter().map(Self::to_toml).collect::<Vec<_>>().join(", "))
             }
             Value::Table(table) if table.is_empty() => "{}".into(),
             Value::Table(table) => {
                 let pair = |(key, node): (&String, &Self)| {
                     format!("{} = {}", quote_key(key), node.to_toml())
                 };
-                format!(
-                    "{{ {} }}",
-                    table.iter().map(pair).collect::<Vec<_>>().join(", ")
-                )
+                format!("{{ {} }}", table.iter().map(pair).collect::<Vec<_>>().join(", "))
             }
         }
     }
@@ -136,11 +115,7 @@ pub fn quote(text: &str) -> String {
 
 pub fn quote_key(key: &str) -> String {
     let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-    if !key.is_empty() && key.bytes().all(bare) {
-        key.into()
-    } else {
-        quote(key)
-    }
+    if !key.is_empty() && key.bytes().all(bare) { key.into() } else { quote(key) }
 }
 
 fn printable(character: char) -> Vec<char> {
@@ -159,10 +134,7 @@ struct Source {
 impl Source {
     fn origin(&self, offset: usize) -> Origin {
         let line = self.line_starts.partition_point(|start| *start <= offset) + 1;
-        Origin {
-            file: self.file.clone(),
-            line,
-        }
+        Origin { file: self.file.clone(), line }
     }
 
     fn table(&self, table: DeTable<'_>) -> Result<Value, Fault> {
@@ -177,9 +149,7 @@ impl Source {
     fn node(&self, offset: usize, value: Spanned<DeValue<'_>>) -> Result<Node, Fault> {
         let (origin, span) = (self.origin(offset), value.span());
         let bad_number = |error: &dyn Display| {
-            origin.fault(format!(
-                "cannot read this number: {error}\n  write it as a string"
-            ))
+            origin.fault(format!("cannot read this number: {error}\n  write it as a string"))
         };
         let value = match value.into_inner() {
             DeValue::Boolean(value) => Value::Bool(value),
@@ -194,18 +164,12 @@ impl Source {
                 return Err(origin.fault("no key takes a date or a time\n  put text in quotes"));
             }
             DeValue::Array(items) => Value::List(
-                (items
-                    .into_iter()
-                    .map(|item| self.node(item.span().start, item)))
-                .collect::<Result<_, _>>()?,
+                (items.into_iter().map(|item| self.node(item.span().start, item)))
+                    .collect::<Result<_, _>>()?,
             ),
             DeValue::Table(table) => self.table(table)?,
         };
-        Ok(Node {
-            origin,
-            span,
-            value,
-        })
+        Ok(Node { origin, span, value })
     }
 }
 
@@ -240,9 +204,7 @@ pub struct Field<'node, 'key> {
 impl<'node> Field<'node, '_> {
     pub fn expected(self, wanted: impl Display) -> Fault {
         let found: String = self.node.to_toml().chars().take(60).collect();
-        self.node
-            .origin
-            .fault(format!("{} must be {wanted}, not {found}", self.key))
+        self.node.origin.fault(format!("{} must be {wanted}, not {found}", self.key))
     }
 
     pub fn boolean(self) -> Result<bool, Fault> {
@@ -277,9 +239,7 @@ impl<'node> Field<'node, '_> {
     /// One of the named values, in any letter case.
     pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Result<T, Fault> {
         let text = self.text().unwrap_or_default();
-        let found = options
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
         found.map(|(_, value)| *value).ok_or_else(|| {
             let names = options.iter().map(|(name, _)| quote(name));
             self.expected(format_args!("one of {}", choices(names)))
@@ -292,11 +252,7 @@ impl<'node> Field<'node, '_> {
             Value::List(items) => items,
             _ => std::slice::from_ref(self.node),
         };
-        items
-            .iter()
-            .map(|node| node.field(self.key))
-            .map(read)
-            .collect()
+        items.iter().map(|node| node.field(self.key)).map(read).collect()
     }
 
     pub fn table(self) -> Result<&'node Table, Fault> {

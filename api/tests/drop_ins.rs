@@ -15,27 +15,18 @@ fn merge(texts: &[&str]) -> Result<Definition, Fault> {
     let parse = |(at, text): (usize, &&str)| {
         Fragment::parse(&Path::new("/in").join(format!("{at}.toml")), text)
     };
-    Definition::merge(
-        &"app".parse().unwrap(),
-        texts.iter().enumerate().map(parse).collect(),
-    )
+    Definition::merge(&"app".parse().unwrap(), texts.iter().enumerate().map(parse).collect())
 }
 
 fn bind(object: &str, texts: &[&str]) -> Result<Application, Fault> {
     let main = format!("bytecode = {:?}\n{}", example(object), texts[0]);
     let definition = merge(&[&[main.as_str()], &texts[1..]].concat())?;
-    Application::bind(
-        &definition,
-        &Bytecode::read(definition.bytecode()?, unguarded)?,
-    )
+    Application::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?)
 }
 
 fn interfaces(keys: &str) -> bpfapp_api::Interfaces {
-    let application = bind(
-        "firewall",
-        &[&format!("programs.firewall.links = [{{ {keys} }}]")],
-    )
-    .unwrap();
+    let application =
+        bind("firewall", &[&format!("programs.firewall.links = [{{ {keys} }}]")]).unwrap();
     match &application.programs["firewall"].links[0].target {
         Target::Network(link) => link.interfaces.clone(),
         other => panic!("not a network link: {other}"),
@@ -56,10 +47,7 @@ fn a_relative_path_starts_at_the_file_that_set_it() {
     let over = Fragment::parse(Path::new("/b/app.d/1.toml"), "bytecode = './x/new.o'");
     let main = Fragment::parse(Path::new("/a/app.toml"), "bytecode = { path = 'old.o' }");
     let definition = Definition::merge(&"app".parse().unwrap(), vec![main, over]).unwrap();
-    assert_eq!(
-        definition.bytecode().unwrap().1,
-        Path::new("/b/app.d/x/new.o")
-    );
+    assert_eq!(definition.bytecode().unwrap().1, Path::new("/b/app.d/x/new.o"));
 }
 
 #[test]
@@ -78,26 +66,14 @@ fn each_name_must_exist_but_one_pattern_is_enough() {
     assert!(list.matches("eth0") && list.matches("enp3s0") && !list.matches("eth9"));
     assert_eq!(list.missing(&[]), ["wan0", "wan1", "eth*,/^en/"]);
     assert_eq!(list.missing(&["wan1", "enp3s0"]), ["wan0"]);
-    assert_eq!(
-        interfaces("interface = 'eth0', exclude = '*'").missing(&[]),
-        ["eth0"]
-    );
+    assert_eq!(interfaces("interface = 'eth0', exclude = '*'").missing(&[]), ["eth0"]);
 }
 
 #[test]
 fn deep_nesting_is_refused() {
     for (open, close) in [("[", "]"), ("{a=", "}")] {
-        let text = format!(
-            "globals.x = {}1{}",
-            open.repeat(100_000),
-            close.repeat(100_000)
-        );
-        assert!(
-            merge(&[&text])
-                .unwrap_err()
-                .message
-                .starts_with("/in/0.toml:1: invalid TOML")
-        );
+        let text = format!("globals.x = {}1{}", open.repeat(100_000), close.repeat(100_000));
+        assert!(merge(&[&text]).unwrap_err().message.starts_with("/in/0.toml:1: invalid TOML"));
     }
     assert!(merge(&[&format!("globals{} = 1", ".a".repeat(100_000))]).is_err());
 }
@@ -110,10 +86,7 @@ fn as_toml(values: &[(String, String, i64)]) -> String {
     let mut globals = toml::Table::new();
     for (global, field, value) in values {
         let fields = globals.entry(global).or_insert(toml::Table::new().into());
-        fields
-            .as_table_mut()
-            .unwrap()
-            .insert(field.clone(), (*value).into());
+        fields.as_table_mut().unwrap().insert(field.clone(), (*value).into());
     }
     toml::Table::from_iter([("globals".to_owned(), globals.into())]).to_string()
 }

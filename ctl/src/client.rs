@@ -35,23 +35,18 @@ impl From<bus::Error> for Error {
 
 pub async fn connect(paths: &Paths) -> Result<ManagerProxy<'static>, Error> {
     let socket = paths.socket();
-    bus::connect(&socket)
-        .await
-        .map_err(|cause| match io_kind(&cause) {
-            Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                let start = if paths.is_system() {
-                    "systemctl start bpfappd".into()
-                } else {
-                    format!("bpfappd --root {}", paths.root().display())
-                };
-                Error::NotRunning { socket, start }
-            }
-            Some(ErrorKind::PermissionDenied) => Error::Denied(socket),
-            _ => Error::Unreachable {
-                socket,
-                cause: cause.to_string(),
-            },
-        })
+    bus::connect(&socket).await.map_err(|cause| match io_kind(&cause) {
+        Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+            let start = if paths.is_system() {
+                "systemctl start bpfappd".into()
+            } else {
+                format!("bpfappd --root {}", paths.root().display())
+            };
+            Error::NotRunning { socket, start }
+        }
+        Some(ErrorKind::PermissionDenied) => Error::Denied(socket),
+        _ => Error::Unreachable { socket, cause: cause.to_string() },
+    })
 }
 
 fn io_kind(error: &zbus::Error) -> Option<ErrorKind> {

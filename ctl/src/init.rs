@@ -38,11 +38,7 @@ pub fn init(path: &Path) -> Result<Outcome> {
 }
 
 fn globals(object: &Object) -> String {
-    let mut globals: Vec<_> = object
-        .globals
-        .iter()
-        .filter(|global| global.settable)
-        .collect();
+    let mut globals: Vec<_> = object.globals.iter().filter(|global| global.settable).collect();
     if globals.is_empty() {
         return String::new();
     }
@@ -55,10 +51,7 @@ fn globals(object: &Object) -> String {
             None => format!("# {name} ({kind}) is too large to show\n"),
         }
     };
-    format!(
-        "\n[globals]\n{}",
-        globals.iter().map(line).collect::<String>()
-    )
+    format!("\n[globals]\n{}", globals.iter().map(line).collect::<String>())
 }
 
 fn initial_value(object: &Object, global: &Global) -> Option<String> {
@@ -79,11 +72,7 @@ fn programs(bytecode: &Bytecode) -> String {
     let mut text = String::new();
     let mut has_declared = false;
     for (index, program) in programs.iter().enumerate() {
-        let header = format!(
-            "[programs.{}]  # {}",
-            key(&program.name),
-            one_line(&program.section)
-        );
+        let header = format!("[programs.{}]  # {}", key(&program.name), one_line(&program.section));
         let is_last_chance = !has_declared && index + 1 == programs.len();
         let table = match example_link(program) {
             None => format!("{header}\n# This type of program can be loaded, but not attached."),
@@ -103,15 +92,9 @@ fn programs(bytecode: &Bytecode) -> String {
 
 /// Asks the validator, so that its rules about sections are not repeated here.
 fn is_valid(bytecode: &Bytecode, program: &Program, links: &str) -> bool {
-    let text = format!(
-        "bytecode = \"-\"\nprograms.{}.links = {links}",
-        key(&program.name)
-    );
+    let text = format!("bytecode = \"-\"\nprograms.{}.links = {links}", key(&program.name));
     let fragments = vec![Fragment::parse(Path::new("trial.toml"), &text)];
-    let definition = "trial"
-        .parse()
-        .ok()
-        .and_then(|name| Definition::merge(&name, fragments).ok());
+    let definition = "trial".parse().ok().and_then(|name| Definition::merge(&name, fragments).ok());
     definition.is_some_and(|definition| Application::bind(&definition, bytecode).is_ok())
 }
 
@@ -129,10 +112,7 @@ fn example_link(program: &Program) -> Option<&'static str> {
 }
 
 fn maps(object: &Object) -> String {
-    let sized = object
-        .maps
-        .iter()
-        .filter(|map| map.role == Role::Declared && map.max_entries > 0);
+    let sized = object.maps.iter().filter(|map| map.role == Role::Declared && map.max_entries > 0);
     sized
         .map(|map| {
             format!(
@@ -151,25 +131,15 @@ fn toml(value: &Value, zero: &Value) -> String {
     match value {
         Value::Array(items) => {
             let zero = &zero[0];
-            let length = items
-                .iter()
-                .rposition(|item| item != zero)
-                .map_or(1, |last| last + 1);
-            let items: Vec<_> = items
-                .iter()
-                .take(length)
-                .map(|item| toml(item, zero))
-                .collect();
+            let length = items.iter().rposition(|item| item != zero).map_or(1, |last| last + 1);
+            let items: Vec<_> = items.iter().take(length).map(|item| toml(item, zero)).collect();
             format!("[{}]", items.join(", "))
         }
         Value::Object(table) => {
             let pair = |(name, value): (&String, _)| {
                 format!("{} = {}", key(name), toml(value, &zero[name]))
             };
-            format!(
-                "{{ {} }}",
-                table.iter().map(pair).collect::<Vec<_>>().join(", ")
-            )
+            format!("{{ {} }}", table.iter().map(pair).collect::<Vec<_>>().join(", "))
         }
         // TOML's integers end at 63 bits.
         Value::Number(number)
@@ -183,10 +153,8 @@ fn toml(value: &Value, zero: &Value) -> String {
 }
 
 fn key(name: &str) -> String {
-    let is_bare = !name.is_empty()
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_bare =
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     if is_bare { name.into() } else { quote(name) }
 }
 

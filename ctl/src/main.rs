@@ -58,11 +58,9 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Status { app, json } => block_on(online::status(paths, app, json)),
         Command::Reload { force } => block_on(online::reload(paths, force)),
         Command::Wait { apps, timeout } => block_on(wait::wait(paths, &apps, timeout)),
-        Command::Apply {
-            file,
-            runtime,
-            force,
-        } => block_on(online::apply(paths, &file, runtime, force)),
+        Command::Apply { file, runtime, force } => {
+            block_on(online::apply(paths, &file, runtime, force))
+        }
         Command::Remove { app } => block_on(online::remove(paths, &app)),
         Command::Enable { app } => block_on(online::enable(paths, &app)),
         Command::Disable { app } => block_on(online::disable(paths, &app)),
@@ -78,10 +76,6 @@ fn run(cli: Cli) -> Result<Outcome> {
 }
 
 fn block_on(command: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    runtime
-        .context("cannot start the event loop")?
-        .block_on(command)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.context("cannot start the event loop")?.block_on(command)
 }

@@ -43,36 +43,20 @@ pub fn cat(paths: &Paths, app: &Name) -> Result<Outcome> {
         }
     }
     let Some(main) = &listing.main else {
-        let searched = paths
-            .drop_ins()
-            .map(|directory| format!("\n    {}", directory.display()));
-        bail!(
-            "no application \"{app}\"\n  {app}.toml is in none of:{}",
-            searched.concat()
-        );
+        let searched = paths.drop_ins().map(|directory| format!("\n    {}", directory.display()));
+        bail!("no application \"{app}\"\n  {app}.toml is in none of:{}", searched.concat());
     };
 
     let comment = |path: &Path, note: &str| format!("# {}{note}\n", one_line(path.display()));
-    let hidden: String = listing
-        .hidden
-        .iter()
-        .map(|path| comment(path, " (hidden)"))
-        .collect();
+    let hidden: String = listing.hidden.iter().map(|path| comment(path, " (hidden)")).collect();
     let text = if listing.is_masked() {
         comment(main, " (a link to /dev/null, which masks the application)") + &hidden
     } else {
         let definition = Definition::read(app, &listing, unguarded)?;
         let note = |path| {
-            if definition.files.contains(path) {
-                ""
-            } else {
-                " (masked)"
-            }
+            if definition.files.contains(path) { "" } else { " (masked)" }
         };
-        let files: String = listing
-            .files()
-            .map(|path| comment(path, note(path)))
-            .collect();
+        let files: String = listing.files().map(|path| comment(path, note(path))).collect();
         format!("{files}{hidden}\n{}", definition.to_annotated_toml())
     };
     print(&text)?;

@@ -20,10 +20,7 @@ use crate::{
 pub async fn status(paths: &Paths, app: Option<Name>, json: bool) -> Result<Outcome> {
     let names = app.as_deref();
     let manager = connect(paths).await?;
-    let Json(statuses) = manager
-        .describe(names.as_slice())
-        .await
-        .map_err(Error::from)?;
+    let Json(statuses) = manager.describe(names.as_slice()).await.map_err(Error::from)?;
     print(&match (names, statuses.as_slice(), json) {
         (Some(_), [one], true) => serde_json::to_string_pretty(one)? + "\n",
         (Some(_), [one], false) => render::detail(one),
@@ -34,11 +31,7 @@ pub async fn status(paths: &Paths, app: Option<Name>, json: bool) -> Result<Outc
 }
 
 pub async fn reload(paths: &Paths, force: bool) -> Result<Outcome> {
-    let Json(statuses) = connect(paths)
-        .await?
-        .reload(force)
-        .await
-        .map_err(Error::from)?;
+    let Json(statuses) = connect(paths).await?.reload(force).await.map_err(Error::from)?;
     print(&render::table(&statuses))?;
     to_stderr(&render::messages(&statuses));
     Ok(outcome(&statuses))
@@ -55,16 +48,10 @@ pub async fn apply(paths: &Paths, file: &Path, runtime: bool, force: bool) -> Re
     let source = file
         .to_str()
         .with_context(|| format!("{}: the path is not UTF-8\n  move the file", file.display()))?;
-    let options = ApplyOptions {
-        source: Some(source.into()),
-        runtime: Some(runtime),
-        force: Some(force),
-    };
-    let Json(status) = connect(paths)
-        .await?
-        .apply(&name, &text, options)
-        .await
-        .map_err(Error::from)?;
+    let options =
+        ApplyOptions { source: Some(source.into()), runtime: Some(runtime), force: Some(force) };
+    let Json(status) =
+        connect(paths).await?.apply(&name, &text, options).await.map_err(Error::from)?;
     warn_of_overrides_left(&file, &status);
     report(&status)
 }
@@ -83,11 +70,7 @@ fn warn_of_overrides_left(file: &Path, status: &Status) {
 }
 
 pub async fn remove(paths: &Paths, app: &Name) -> Result<Outcome> {
-    let Json(uncovered) = connect(paths)
-        .await?
-        .remove(app)
-        .await
-        .map_err(Error::from)?;
+    let Json(uncovered) = connect(paths).await?.remove(app).await.map_err(Error::from)?;
     let Some(status) = uncovered else {
         print(&format!("{app}: removed\n"))?;
         return Ok(Outcome::Success);
@@ -98,25 +81,11 @@ pub async fn remove(paths: &Paths, app: &Name) -> Result<Outcome> {
 }
 
 pub async fn enable(paths: &Paths, app: &Name) -> Result<Outcome> {
-    report(
-        &connect(paths)
-            .await?
-            .enable(app)
-            .await
-            .map_err(Error::from)?
-            .0,
-    )
+    report(&connect(paths).await?.enable(app).await.map_err(Error::from)?.0)
 }
 
 pub async fn disable(paths: &Paths, app: &Name) -> Result<Outcome> {
-    report(
-        &connect(paths)
-            .await?
-            .disable(app)
-            .await
-            .map_err(Error::from)?
-            .0,
-    )
+    report(&connect(paths).await?.disable(app).await.map_err(Error::from)?.0)
 }
 
 /// The daemon gets a pipe and not our standard output, so that it never holds a terminal, and so
@@ -128,14 +97,9 @@ pub async fn dump(paths: &Paths, app: &Name, map: &str, json: bool) -> Result<Ou
         io::copy(&mut reader, &mut io::stdout().lock())?;
         io::Write::flush(&mut io::stdout())
     });
-    let dumped = manager
-        .dump_map(app, map, json, writer.as_fd().into())
-        .await;
+    let dumped = manager.dump_map(app, map, json, writer.as_fd().into()).await;
     drop((writer, manager));
-    match copier
-        .join()
-        .map_err(|_| anyhow!("cannot copy the output"))?
-    {
+    match copier.join().map_err(|_| anyhow!("cannot copy the output"))? {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         copied => {
             copied.context("cannot write the output")?;

@@ -25,18 +25,14 @@ pub fn table(statuses: &[Status]) -> String {
         ]
     };
     let header = ["NAME", "STATE", "ENFORCED", "TYPES", "ATTACHED TO"].map(String::from);
-    let rows: Vec<_> = std::iter::once(header)
-        .chain(statuses.iter().map(row))
-        .collect();
+    let rows: Vec<_> = std::iter::once(header).chain(statuses.iter().map(row)).collect();
     align(&rows).map(|line| line + "\n").collect()
 }
 
 /// What the applications in a table have to say, to go below it.
 pub fn messages(statuses: &[Status]) -> String {
     let telling = statuses.iter().filter(|status| !status.message.is_empty());
-    telling
-        .map(|status| format!("\n{}\n", summary(status)))
-        .collect()
+    telling.map(|status| format!("\n{}\n", summary(status))).collect()
 }
 
 /// The name and the state, then the reason for the state on further lines.
@@ -59,22 +55,14 @@ pub fn detail(status: &Status) -> String {
     text.push('\n');
     let mut section = |label: &str, lines: Vec<String>| {
         for (index, line) in lines.iter().enumerate() {
-            let label = if index == 0 {
-                format!("{label}:")
-            } else {
-                String::new()
-            };
+            let label = if index == 0 { format!("{label}:") } else { String::new() };
             text += format!("{label:>LABEL$} {line}").trim_end();
             text.push('\n');
         }
     };
     let if_set = |text: &str| text.lines().map(String::from).collect();
 
-    let enforced = if status.enforced {
-        "enforced"
-    } else {
-        "not enforced"
-    };
+    let enforced = if status.enforced { "enforced" } else { "not enforced" };
     section("State", vec![format!("{} ({enforced})", status.state)]);
     section("Message", if_set(&status.message));
     section("Files", status.files.iter().map(one_line).collect());
@@ -87,12 +75,7 @@ pub fn detail(status: &Status) -> String {
         section("Program", program_lines(program));
     }
     let maps = status.maps.iter().map(|map| {
-        [
-            one_line(&map.name),
-            one_line(&map.kind),
-            format!("id {}", map.id),
-            one_line(&map.pin),
-        ]
+        [one_line(&map.name), one_line(&map.kind), format!("id {}", map.id), one_line(&map.pin)]
     });
     section("Maps", align(&maps.collect::<Vec<_>>()).collect());
     text
@@ -103,10 +86,7 @@ fn program_lines(program: &ProgramStatus) -> Vec<String> {
         0 => "not loaded".into(),
         id => format!("id {id}"),
     };
-    let mut lines = vec![one_line(format_args!(
-        "{} ({}, {id})",
-        program.name, program.kind
-    ))];
+    let mut lines = vec![one_line(format_args!("{} ({}, {id})", program.name, program.kind))];
     if program.links.is_empty() {
         lines.push("  no links".into());
     }
@@ -124,11 +104,8 @@ fn program_lines(program: &ProgramStatus) -> Vec<String> {
 }
 
 fn link_lines(link: &LinkStatus) -> Vec<String> {
-    let mut notes: Vec<_> = [&link.hook, &link.mode]
-        .into_iter()
-        .filter(|note| !note.is_empty())
-        .cloned()
-        .collect();
+    let mut notes: Vec<_> =
+        [&link.hook, &link.mode].into_iter().filter(|note| !note.is_empty()).cloned().collect();
     if let [alone] = link.chain.as_slice() {
         notes.push(format!("priority {}", alone.priority));
     }
@@ -137,15 +114,9 @@ fn link_lines(link: &LinkStatus) -> Vec<String> {
         1 => notes.push("restored once".into()),
         times => notes.push(format!("restored {times} times")),
     }
-    let notes = if notes.is_empty() {
-        String::new()
-    } else {
-        format!(" ({})", notes.join(", "))
-    };
+    let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
     let heading = one_line(format_args!("{}: {}{notes}", link.target, link.state));
-    std::iter::once(heading)
-        .chain(link.message.lines().map(|line| format!("  {line}")))
-        .collect()
+    std::iter::once(heading).chain(link.message.lines().map(|line| format!("  {line}"))).collect()
 }
 
 fn chain_lines(link: &LinkStatus) -> Vec<String> {
@@ -226,10 +197,8 @@ mod tests {
 
     #[test]
     fn the_table_has_a_line_for_each_application() {
-        let statuses = [
-            firewall(),
-            from_value(json!({"name": "lb", "state": "disabled"})).unwrap(),
-        ];
+        let statuses =
+            [firewall(), from_value(json!({"name": "lb", "state": "disabled"})).unwrap()];
         let expected = r#"NAME      STATE     ENFORCED  TYPES        ATTACHED TO
 firewall  degraded  yes       xdp, kprobe  eth0, eth1, a and 1 more
 lb        disabled  no        -            -
@@ -276,9 +245,6 @@ firewall: degraded
         let status = json!({"name": "a", "state": "waiting", "programs": [{"links": [
             {"target": "lo", "state": "attached"}, {"target": "eth9", "state": "waiting"},
         ]}]});
-        assert_eq!(
-            summary(&from_value(status).unwrap()),
-            "a: waiting\n  eth9: waiting"
-        );
+        assert_eq!(summary(&from_value(status).unwrap()), "a: waiting\n  eth9: waiting");
     }
 }

@@ -104,9 +104,7 @@ async fn describe(manager: &ManagerProxy<'_>, names: &[&str]) -> Result<Vec<Stat
 fn unenforced(names: &[&str], statuses: &[Status]) -> Vec<String> {
     let reason = |status: &Status| (!status.enforced).then(|| render::summary(status));
     if names.is_empty() {
-        let wanted = statuses
-            .iter()
-            .filter(|status| status.state != State::Disabled);
+        let wanted = statuses.iter().filter(|status| status.state != State::Disabled);
         return wanted.filter_map(reason).collect();
     }
     let by_name = |name: &&str| match statuses.iter().find(|status| status.name == *name) {

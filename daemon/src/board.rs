@@ -51,17 +51,11 @@ pub struct Board {
 
 impl Board {
     pub fn new() -> Self {
-        Self {
-            entries: Mutex::default(),
-            changes: Mutex::default(),
-        }
+        Self { entries: Mutex::default(), changes: Mutex::default() }
     }
 
     pub fn listen(&self) -> broadcast::Receiver<Change> {
-        self.changes
-            .lock()
-            .get_or_insert_with(|| broadcast::Sender::new(BACKLOG))
-            .subscribe()
+        self.changes.lock().get_or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Entry>> {
@@ -73,10 +67,7 @@ impl Board {
     }
 
     pub fn show(&self, entry: &Arc<Entry>) {
-        self.entries
-            .lock()
-            .entry(entry.name.clone())
-            .or_insert_with(|| entry.clone());
+        self.entries.lock().entry(entry.name.clone()).or_insert_with(|| entry.clone());
     }
 
     pub fn hide(&self, entry: &Entry) {
@@ -116,14 +107,7 @@ impl Board {
     }
 }
 
-fn log(
-    Status {
-        name,
-        state,
-        message,
-        ..
-    }: &Status,
-) {
+fn log(Status { name, state, message, .. }: &Status) {
     let separator = if message.is_empty() { "" } else { ": " };
     match state {
         State::Degraded | State::Failed => warn!(bpfapp = %name, "{name} is {state}: {message}"),

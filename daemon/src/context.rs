@@ -45,11 +45,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(paths: Paths, jobs: Jobs) -> std::io::Result<Self> {
-        let (pins, workers, arrivals) = (
-            Pins::new(&paths),
-            Arc::new(Workers::new()),
-            Arc::<Pending>::default(),
-        );
+        let (pins, workers, arrivals) =
+            (Pins::new(&paths), Arc::new(Workers::new()), Arc::<Pending>::default());
         Ok(Self {
             hooks: Hooks::adopt(&pins, workers.clone(), arrivals.clone())?,
             network: Network::new(jobs.clone())?,
@@ -85,10 +82,7 @@ impl Context {
         let (mut names, faults) = list_names(&self.paths);
         names.extend(self.board.all().iter().map(|entry| entry.name.clone()));
         let logged = std::mem::replace(&mut *self.stray_faults.lock(), faults.clone());
-        faults
-            .iter()
-            .filter(|fault| !logged.contains(fault))
-            .for_each(|fault| warn!("{fault}"));
+        faults.iter().filter(|fault| !logged.contains(fault)).for_each(|fault| warn!("{fault}"));
         (names, faults)
     }
 
@@ -96,19 +90,13 @@ impl Context {
     fn follow_directories(&self) -> bool {
         let mut routes = Routes::default();
         if self.settings().watch {
-            self.paths
-                .drop_ins()
-                .iter()
-                .for_each(|directory| routes.add_directory(directory));
+            self.paths.drop_ins().iter().for_each(|directory| routes.add_directory(directory));
         }
         self.watcher.follow(&Owner::Directories, routes)
     }
 
     pub fn rescan(&self) {
-        self.scan()
-            .0
-            .iter()
-            .for_each(|name| self.jobs.wake(name, Cause::FILES));
+        self.scan().0.iter().for_each(|name| self.jobs.wake(name, Cause::FILES));
     }
 
     /// Wakes the applications that the queued file events concern. A ticket comes back if a whole
@@ -165,8 +153,7 @@ impl Context {
                 .all()
                 .into_iter()
                 .filter_map(|entry| entry.report.lock().version.clone());
-            self.store
-                .collect(versions.map(|version| version.record.clone()).collect());
+            self.store.collect(versions.map(|version| version.record.clone()).collect());
             self.hooks.tidy();
         }
         self.workers.dismiss_idle();

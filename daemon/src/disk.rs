@@ -27,22 +27,15 @@ impl Draft {
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
         let hidden = path.with_file_name(format!("{DRAFT_PREFIX}{}-{serial}", std::process::id()));
         make_directory(parent(path))?;
-        Ok(Self {
-            hidden,
-            path: path.into(),
-        })
+        Ok(Self { hidden, path: path.into() })
     }
 
     pub fn file(path: &Path, bytes: &[u8]) -> io::Result<Self> {
         let draft = Self::beside(path)?;
         let mut options = File::options();
         // Globals may hold secrets.
-        let mut file = options
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&draft.hidden)?;
+        let mut file =
+            options.write(true).create(true).truncate(true).mode(0o600).open(&draft.hidden)?;
         file.write_all(bytes)?;
         file.sync_data()?;
         Ok(draft)
@@ -99,9 +92,7 @@ pub fn sweep(directory: &Path, keep: impl Fn(&OsString) -> bool) {
 
 /// Removes the drafts that a crash left.
 pub fn sweep_drafts(directory: &Path) {
-    sweep(directory, |name| {
-        !name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes())
-    });
+    sweep(directory, |name| !name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()));
 }
 
 fn make_directory(directory: &Path) -> io::Result<()> {

@@ -23,10 +23,8 @@ use crate::{
 /// Runs until the daemon is told to stop.
 pub async fn run(context: &Arc<Context>) -> io::Result<()> {
     let [own_namespace, other_namespaces] = context.network.sockets();
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let Err(error) = tokio::select! {
         _ = terminate.recv() => return Ok(()),
         _ = interrupt.recv() => return Ok(()),
@@ -55,21 +53,12 @@ pub async fn reload(context: &Arc<Context>, force: bool) -> Result<(), Error> {
     let (names, faults) = off_thread(context, |context| {
         let settings = context.read_settings();
         let (names, faults) = context.scan();
-        (
-            names,
-            settings.err().into_iter().chain(faults).collect::<Vec<_>>(),
-        )
+        (names, settings.err().into_iter().chain(faults).collect::<Vec<_>>())
     })
     .await;
-    let cause = if force {
-        Cause::RELOAD | Cause::FORCE
-    } else {
-        Cause::RELOAD
-    };
-    let passes: Vec<_> = names
-        .iter()
-        .map(|name| context.jobs.ask(name, Task::Pass(cause)))
-        .collect();
+    let cause = if force { Cause::RELOAD | Cause::FORCE } else { Cause::RELOAD };
+    let passes: Vec<_> =
+        names.iter().map(|name| context.jobs.ask(name, Task::Pass(cause))).collect();
     for pass in passes {
         // Each application's status tells how it went.
         let _ = pass.await;
@@ -77,13 +66,7 @@ pub async fn reload(context: &Arc<Context>, force: bool) -> Result<(), Error> {
     if faults.is_empty() {
         return Ok(());
     }
-    Err(Error::Failed(
-        faults
-            .iter()
-            .map(Fault::to_string)
-            .collect::<Vec<_>>()
-            .join("\n"),
-    ))
+    Err(Error::Failed(faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n")))
 }
 
 async fn hangups(context: &Arc<Context>) -> io::Result<Infallible> {

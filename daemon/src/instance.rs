@@ -27,11 +27,7 @@ pub fn prepare(paths: &Paths) -> Result<Lock> {
     let runtime = paths.runtime();
     fs::create_dir_all(&runtime).with_context(|| format!("cannot create {}", runtime.display()))?;
     // No other user may open what we lock, or they could keep the daemon from starting.
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(runtime.join("lock"));
+    let file = File::options().create(true).append(true).mode(0o600).open(runtime.join("lock"));
     let starting = lock(file, paths)?;
     mount_bpffs(paths)?;
     // The runtime directory may be emptied under a running daemon; its pins are what matters.
@@ -59,11 +55,7 @@ pub fn prepare(paths: &Paths) -> Result<Lock> {
                 .filter(|_| !is_volatile)
                 .filter_map(|name| store.last_good(&name).ok());
             records.chain(last_good).any(|record| {
-                record
-                    .application
-                    .files
-                    .iter()
-                    .any(|file| file.starts_with(&directory))
+                record.application.files.iter().any(|file| file.starts_with(&directory))
             })
         };
         if !directory.exists() && !is_missed() {
@@ -71,22 +63,17 @@ pub fn prepare(paths: &Paths) -> Result<Lock> {
             let _ = fs::create_dir_all(&directory);
         }
     }
-    [true, false]
-        .into_iter()
-        .for_each(|runtime| disk::sweep_drafts(&paths.control(runtime)));
-    Ok(Lock {
-        _files: [starting, running],
-    })
+    [true, false].into_iter().for_each(|runtime| disk::sweep_drafts(&paths.control(runtime)));
+    Ok(Lock { _files: [starting, running] })
 }
 
 fn lock(file: std::io::Result<File>, paths: &Paths) -> Result<File> {
     let file = file.context("cannot open the lock")?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => bail!(
-            "another bpfappd is already running on {}",
-            paths.root().display()
-        ),
+        Err(TryLockError::WouldBlock) => {
+            bail!("another bpfappd is already running on {}", paths.root().display())
+        }
         Err(TryLockError::Error(error)) => Err(error).context("cannot take the lock"),
     }
 }
@@ -98,22 +85,11 @@ fn mount_bpffs(paths: &Paths) -> Result<()> {
     }
     if paths.is_system() {
         // One that we mounted inside a sandbox would die with it, and take every program along.
-        bail!(
-            "{0} is not a BPF file system\n  run: mount -t bpf bpf {0}",
-            bpffs.display()
-        );
+        bail!("{0} is not a BPF file system\n  run: mount -t bpf bpf {0}", bpffs.display());
     }
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     fs::create_dir_all(&bpffs)
-        .and_then(|()| {
-            Ok(mount(
-                Some("bpf"),
-                &bpffs,
-                Some("bpf"),
-                flags,
-                Some("mode=700"),
-            )?)
-        })
+        .and_then(|()| Ok(mount(Some("bpf"), &bpffs, Some("bpf"), flags, Some("mode=700"))?))
         .with_context(|| format!("cannot mount a BPF file system at {}", bpffs.display()))
 }
 

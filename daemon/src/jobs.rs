@@ -71,13 +71,7 @@ pub struct Jobs {
 impl Jobs {
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<Job>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (
-            Self {
-                sender,
-                unreported: Arc::default(),
-            },
-            receiver,
-        )
+        (Self { sender, unreported: Arc::default() }, receiver)
     }
 
     pub fn wake(&self, name: &Name, cause: Cause) {
@@ -89,19 +83,12 @@ impl Jobs {
         let (reply, answer) = oneshot::channel();
         self.send(name, task, Some(reply));
         async {
-            answer
-                .await
-                .unwrap_or_else(|_| Err(Error::Failed("the daemon is stopping".into())))
+            answer.await.unwrap_or_else(|_| Err(Error::Failed("the daemon is stopping".into())))
         }
     }
 
     fn send(&self, name: &Name, task: Task, reply: Option<oneshot::Sender<Answer>>) {
-        let job = Job {
-            name: name.clone(),
-            task,
-            reply,
-            unreported: self.unreported.announce(),
-        };
+        let job = Job { name: name.clone(), task, reply, unreported: self.unreported.announce() };
         // The supervisor ends only with the process.
         let _ = self.sender.send(job);
     }

@@ -115,9 +115,5 @@ fn start_logging() {
             .with_writer(std::io::stderr)
             .log_internal_errors(false)
     });
-    tracing_subscriber::registry()
-        .with(LevelFilter::INFO)
-        .with(journal)
-        .with(terminal)
-        .init();
+    tracing_subscriber::registry().with(LevelFilter::INFO).with(journal).with(terminal).init();
 }

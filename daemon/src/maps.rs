@@ -24,22 +24,10 @@ impl<'a> TypedMap<'a> {
     pub fn open(id: u32, object: &'a Object, map: &Map) -> io::Result<Self> {
         let handle = MapHandle::from_map_id(id).map_err(io::Error::other)?;
         let fit = |shape: Shape, size| {
-            if shape.size == size {
-                shape
-            } else {
-                Shape::untyped(size)
-            }
+            if shape.size == size { shape } else { Shape::untyped(size) }
         };
-        let (key, value) = (
-            fit(map.key, handle.key_size()),
-            fit(map.value, handle.value_size()),
-        );
-        Ok(Self {
-            handle,
-            object,
-            key,
-            value,
-        })
+        let (key, value) = (fit(map.key, handle.key_size()), fit(map.value, handle.value_size()));
+        Ok(Self { handle, object, key, value })
     }
 
     /// Calls `visit` with each key and its value, or its value on each CPU.
@@ -70,9 +58,7 @@ impl<'a> TypedMap<'a> {
             entry_size
         };
         let mut visit = |key: &[u8], entry: &[u8]| {
-            let on_each_cpu = entry
-                .chunks(stride)
-                .map(|value| &value[..self.value.size as usize]);
+            let on_each_cpu = entry.chunks(stride).map(|value| &value[..self.value.size as usize]);
             visit(key, &mut { on_each_cpu })
         };
         // Unlike a walk by key, a batched read does not start over when an entry is deleted under it.
@@ -85,9 +71,7 @@ impl<'a> TypedMap<'a> {
             match sys::read_batch(&self.handle, &mut cursor, &mut keys, &mut values) {
                 Ok((count, is_last)) => {
                     let entries = keys.chunks(key_size).zip(values.chunks(entry_size));
-                    entries
-                        .take(count)
-                        .try_for_each(|(key, entry)| visit(key, entry))?;
+                    entries.take(count).try_for_each(|(key, entry)| visit(key, entry))?;
                     if is_last {
                         return Ok(());
                     }
@@ -100,20 +84,17 @@ impl<'a> TypedMap<'a> {
         }
         for key in self.handle.keys() {
             let entry = match kind.is_percpu() {
-                true => self
-                    .handle
-                    .lookup_percpu(&key, MapFlags::ANY)
-                    .map(|values| {
-                        values.map(|values| {
-                            values
-                                .into_iter()
-                                .flat_map(|mut value| {
-                                    value.resize(stride, 0);
-                                    value
-                                })
-                                .collect()
-                        })
-                    }),
+                true => self.handle.lookup_percpu(&key, MapFlags::ANY).map(|values| {
+                    values.map(|values| {
+                        values
+                            .into_iter()
+                            .flat_map(|mut value| {
+                                value.resize(stride, 0);
+                                value
+                            })
+                            .collect()
+                    })
+                }),
                 false => self.handle.lookup(&key, MapFlags::ANY),
             };
             if let Some(entry) = entry.map_err(io::Error::other)? {
@@ -130,11 +111,7 @@ impl<'a> TypedMap<'a> {
         self.for_each(|key, values| {
             text.clear();
             if json {
-                text += if first {
-                    "[\n{\"key\":"
-                } else {
-                    ",\n{\"key\":"
-                };
+                text += if first { "[\n{\"key\":" } else { ",\n{\"key\":" };
             }
             first = false;
             self.object.decode(self.key, key, &mut text);
@@ -162,16 +139,11 @@ impl<'a> TypedMap<'a> {
     pub fn copy_from(&self, old: &TypedMap<'_>) -> io::Result<()> {
         let per_cpu = self.handle.map_type().is_percpu();
         if per_cpu != old.handle.map_type().is_percpu() {
-            return Err(io::Error::other(
-                "only one of the two has a value for each CPU",
-            ));
+            return Err(io::Error::other("only one of the two has a value for each CPU"));
         }
         let key = Conversion::new((old.object, old.key), (self.object, self.key))?;
         let value = Conversion::new((old.object, old.value), (self.object, self.value))?;
-        let is_array = matches!(
-            self.handle.map_type(),
-            MapType::Array | MapType::PercpuArray
-        );
+        let is_array = matches!(self.handle.map_type(), MapType::Array | MapType::PercpuArray);
         old.for_each(|old_key, values| {
             let values: Vec<_> = values.collect();
             // An array that shrinks may drop the slots that were never used.
@@ -179,16 +151,10 @@ impl<'a> TypedMap<'a> {
                 return Ok(());
             }
             let key = key.apply(old_key)?;
-            let values = values
-                .iter()
-                .map(|old| value.apply(old))
-                .collect::<io::Result<Vec<_>>>()?;
+            let values =
+                values.iter().map(|old| value.apply(old)).collect::<io::Result<Vec<_>>>()?;
             // Two keys that lose a field may become one.
-            let flags = if is_array {
-                MapFlags::ANY
-            } else {
-                MapFlags::NO_EXIST
-            };
+            let flags = if is_array { MapFlags::ANY } else { MapFlags::NO_EXIST };
             match per_cpu {
                 true => self.handle.update_percpu(&key, &values, flags),
                 false => self.handle.update(&key, &values[0], flags),
@@ -208,9 +174,7 @@ struct Conversion<'a> {
 impl<'a> Conversion<'a> {
     fn new(from: (&'a Object, Shape), to: (&'a Object, Shape)) -> io::Result<Self> {
         let same = to.0.layout_changes("", to.1, from.0, from.1).is_empty();
-        let pattern = (!same)
-            .then(|| decode(to, &vec![0; to.1.size as usize]))
-            .transpose()?;
+        let pattern = (!same).then(|| decode(to, &vec![0; to.1.size as usize])).transpose()?;
         Ok(Self { from, to, pattern })
     }
 
@@ -220,10 +184,7 @@ impl<'a> Conversion<'a> {
         };
         let mut value = decode(self.from, bytes)?;
         drop_removed_fields(&mut value, pattern);
-        self.to
-            .0
-            .encode(self.to.1, &value)
-            .map_err(io::Error::other)
+        self.to.0.encode(self.to.1, &value).map_err(io::Error::other)
     }
 }
 
@@ -238,16 +199,10 @@ fn drop_removed_fields(value: &mut Value, pattern: &Value) {
         // Raw bytes have no fields to go by.
         (Value::Object(fields), _) if fields.contains_key("hex") && fields.len() == 1 => {}
         (Value::Object(fields), Value::Object(known)) => fields.retain(|name, field| {
-            known
-                .get(name)
-                .inspect(|pattern| drop_removed_fields(field, pattern))
-                .is_some()
+            known.get(name).inspect(|pattern| drop_removed_fields(field, pattern)).is_some()
         }),
         (Value::Array(items), Value::Array(known)) => {
-            items
-                .iter_mut()
-                .zip(known)
-                .for_each(|(item, known)| drop_removed_fields(item, known));
+            items.iter_mut().zip(known).for_each(|(item, known)| drop_removed_fields(item, known));
         }
         _ => {}
     }
@@ -260,23 +215,16 @@ impl DataSection {
     const KEY: [u8; 4] = [0; 4];
 
     pub fn open(id: u32) -> io::Result<Self> {
-        MapHandle::from_map_id(id)
-            .map(Self)
-            .map_err(io::Error::other)
+        MapHandle::from_map_id(id).map(Self).map_err(io::Error::other)
     }
 
     pub fn read(&self) -> io::Result<Vec<u8>> {
-        let value = self
-            .0
-            .lookup(&Self::KEY, MapFlags::ANY)
-            .map_err(io::Error::other)?;
+        let value = self.0.lookup(&Self::KEY, MapFlags::ANY).map_err(io::Error::other)?;
         value.ok_or(io::ErrorKind::NotFound.into())
     }
 
     pub fn replace(&self, contents: &[u8]) -> io::Result<()> {
-        self.0
-            .update(&Self::KEY, contents, MapFlags::ANY)
-            .map_err(io::Error::other)
+        self.0.update(&Self::KEY, contents, MapFlags::ANY).map_err(io::Error::other)
     }
 
     /// Changes one variable of a section that is in use.

@@ -32,10 +32,7 @@ impl Pending {
         tickets.issued += 1;
         let number = tickets.issued;
         tickets.open.insert(number, Instant::now());
-        Ticket {
-            pending: self.clone(),
-            number,
-        }
+        Ticket { pending: self.clone(), number }
     }
 
     /// Waits for the work that is younger than `patience`, and never for longer than that, so that
@@ -57,11 +54,7 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let mut tickets = self.pending.tickets.lock();
         tickets.open.remove(&self.number);
-        if tickets
-            .open
-            .last_key_value()
-            .is_none_or(|(youngest, _)| *youngest < self.number)
-        {
+        if tickets.open.last_key_value().is_none_or(|(youngest, _)| *youngest < self.number) {
             self.pending.none_left.notify_all();
         }
     }

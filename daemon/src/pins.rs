@@ -19,9 +19,7 @@ pub struct Pins {
 
 impl Pins {
     pub fn new(paths: &Paths) -> Self {
-        Self {
-            root: paths.bpffs().join("bpfapp"),
-        }
+        Self { root: paths.bpffs().join("bpfapp") }
     }
 
     pub fn root(&self) -> &Path {
@@ -48,10 +46,7 @@ impl Pins {
 
     pub fn applications(&self) -> impl Iterator<Item = Name> {
         let pinned = ["apps", "staging"].map(|directory| entries(&self.root.join(directory)));
-        pinned
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| unescape(&entry)?.parse().ok())
+        pinned.into_iter().flatten().filter_map(|entry| unescape(&entry)?.parse().ok())
     }
 }
 
@@ -82,9 +77,7 @@ pub fn unescape(escaped: &str) -> Option<String> {
 /// The names in a directory; none if it is not there.
 pub fn entries(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .collect()
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
 /// Removes whatever is at `path`, if anything is.
@@ -162,10 +155,7 @@ fn open_any(path: &Path) -> io::Result<Option<OwnedFd>> {
 
 /// Whether a call failed for want of descriptors or memory, and so says nothing about its subject.
 pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
-    )
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 #[cfg(test)]

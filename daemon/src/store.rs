@@ -31,22 +31,14 @@ impl Record {
     pub fn new(application: Application) -> Result<Self, Fault> {
         let application = Arc::new(application);
         let bytes = encode(&application).map_err(|error| {
-            application
-                .bytecode_origin
-                .fault(format!("cannot record the application: {error}"))
+            application.bytecode_origin.fault(format!("cannot record the application: {error}"))
         })?;
-        Ok(Self {
-            digest: Digest::of(&bytes),
-            application,
-        })
+        Ok(Self { digest: Digest::of(&bytes), application })
     }
 }
 
 fn encode(application: &Arc<Application>) -> io::Result<Vec<u8>> {
-    Ok(serde_json::to_vec(&Stored {
-        format: FORMAT,
-        application: application.clone(),
-    })?)
+    Ok(serde_json::to_vec(&Stored { format: FORMAT, application: application.clone() })?)
 }
 
 pub struct Store {
@@ -59,11 +51,7 @@ impl Store {
     pub fn new(paths: &Paths) -> Self {
         let [objects, records, good] =
             ["objects", "records", "good"].map(|d| paths.store().join(d));
-        Self {
-            objects,
-            records,
-            good,
-        }
+        Self { objects, records, good }
     }
 
     /// Keeps all that is needed to run `record` again.
@@ -72,13 +60,10 @@ impl Store {
             Ok(stored) if stored == bytes => Ok(()),
             _ => disk::write(&path, bytes),
         };
-        put(
-            self.objects.join(bytecode.digest.to_string()),
-            &bytecode.bytes,
-        )
-        .and_then(|()| encode(&record.application))
-        .and_then(|bytes| put(self.record_path(record.digest), &bytes))
-        .map_err(|error| self.unwritable(&error))
+        put(self.objects.join(bytecode.digest.to_string()), &bytecode.bytes)
+            .and_then(|()| encode(&record.application))
+            .and_then(|bytes| put(self.record_path(record.digest), &bytes))
+            .map_err(|error| self.unwritable(&error))
     }
 
     pub fn record_path(&self, digest: Digest) -> PathBuf {
@@ -107,10 +92,7 @@ impl Store {
         if stored.format > FORMAT {
             return Err(io::Error::other("a later release wrote it"));
         }
-        Ok(Record {
-            digest,
-            application: stored.application,
-        })
+        Ok(Record { digest, application: stored.application })
     }
 
     pub fn last_good(&self, name: &Name) -> io::Result<Record> {
@@ -128,16 +110,12 @@ impl Store {
     }
 
     pub fn forget(&self, name: &Name) -> Result<(), Fault> {
-        disk::remove(&self.good.join(&**name))
-            .map(drop)
-            .map_err(|error| self.unwritable(&error))
+        disk::remove(&self.good.join(&**name)).map(drop).map_err(|error| self.unwritable(&error))
     }
 
     /// The applications that have a last good version.
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        entries(&self.good)
-            .into_iter()
-            .filter_map(|name| name.parse().ok())
+        entries(&self.good).into_iter().filter_map(|name| name.parse().ok())
     }
 
     /// Removes what is neither `running` nor a last good version. Nothing may be put meanwhile.
@@ -161,9 +139,7 @@ impl Store {
                 Err(_) => return,
             }
         }
-        let digests = wanted
-            .iter()
-            .flat_map(|record| [record.digest, record.application.bytecode]);
+        let digests = wanted.iter().flat_map(|record| [record.digest, record.application.bytecode]);
         let digests: HashSet<std::ffi::OsString> =
             digests.map(|digest| digest.to_string().into()).collect();
         for directory in [&self.objects, &self.records] {

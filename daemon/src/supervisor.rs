@@ -55,26 +55,16 @@ impl Supervisor {
     pub fn new(context: Arc<Context>) -> Self {
         let adopted_hooks = context.hooks.memberships();
         let (mut names, _) = context.scan();
-        names.extend(
-            context
-                .pins
-                .applications()
-                .chain(context.store.applications()),
-        );
+        names.extend(context.pins.applications().chain(context.store.applications()));
         // After a reboot, the first on an interface must know which XDP mode the others will need.
-        for name in context
-            .store
-            .applications()
-            .filter(|name| !context.pins.current(name).exists())
+        for name in context.store.applications().filter(|name| !context.pins.current(name).exists())
         {
             if let Ok(record) = context.store.last_good(&name) {
                 context.network.follow(&name, Some(&record.application));
             }
         }
         names.extend(adopted_hooks.keys().cloned());
-        names
-            .iter()
-            .for_each(|name| context.jobs.wake(name, Cause::FILES));
+        names.iter().for_each(|name| context.jobs.wake(name, Cause::FILES));
         let (slots, passes, timers) = Default::default();
         Self {
             context,
@@ -90,9 +80,8 @@ impl Supervisor {
         let mut arrived = Vec::new();
         loop {
             let next_timer = self.timers.first().map(|(at, _)| *at);
-            let tidy_at = self
-                .untidy
-                .map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
+            let tidy_at =
+                self.untidy.map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
             tokio::select! {
                 biased;
                 _ = jobs.recv_many(&mut arrived, usize::MAX) => {
@@ -138,11 +127,8 @@ impl Supervisor {
             && matches!(job.task, Task::Pass(cause) if cause.has(Cause::TARGETS))
             && !slot.aid_due.swap(true, Ordering::Relaxed)
         {
-            let (context, entry, aid_due) = (
-                self.context.clone(),
-                slot.entry.clone(),
-                slot.aid_due.clone(),
-            );
+            let (context, entry, aid_due) =
+                (self.context.clone(), slot.entry.clone(), slot.aid_due.clone());
             tokio::spawn(async move {
                 tokio::time::sleep(BUSY).await;
                 aid_due.store(false, Ordering::Relaxed);
@@ -158,21 +144,12 @@ impl Supervisor {
         let Some(slot) = self.slots.get_mut(name).filter(|slot| slot.app.is_some()) else {
             return;
         };
-        let Some(Job {
-            mut task,
-            reply,
-            unreported,
-            ..
-        }) = slot.queue.pop_front()
-        else {
+        let Some(Job { mut task, reply, unreported, .. }) = slot.queue.pop_front() else {
             return;
         };
         let (mut replies, mut unreported) = (Vec::from_iter(reply), vec![unreported]);
         while let Task::Pass(cause) = &mut task
-            && let Some(&Job {
-                task: Task::Pass(more),
-                ..
-            }) = slot.queue.front()
+            && let Some(&Job { task: Task::Pass(more), .. }) = slot.queue.front()
             && let Some(job) = slot.queue.pop_front()
         {
             *cause = *cause | more;
@@ -187,12 +164,8 @@ impl Supervisor {
             let answer = app.run(task, arrival, unreported);
             let last = replies.pop();
             for reply in replies {
-                let _ = reply.send(
-                    answer
-                        .as_ref()
-                        .cloned()
-                        .map_err(|error| Error::Failed(error.message())),
-                );
+                let _ = reply
+                    .send(answer.as_ref().cloned().map_err(|error| Error::Failed(error.message())));
             }
             if let Some(reply) = last {
                 let _ = reply.send(answer);

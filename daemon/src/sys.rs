@@ -23,11 +23,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 /// Both libbpf and libc return a negative number and set errno.
 fn check(result: c_int) -> io::Result<c_int> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
-    }
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 fn raw(fd: impl AsFd) -> c_int {
@@ -37,11 +33,7 @@ fn raw(fd: impl AsFd) -> c_int {
 pub fn open_pin(path: &Path) -> io::Result<OwnedFd> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: the path is a C string, and a descriptor that comes back is new.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_obj_get(
-            path.as_ptr(),
-        ))?))
-    }
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_obj_get(path.as_ptr()))?)) }
 }
 
 pub fn pin(object: &impl AsFd, path: &Path) -> io::Result<()> {
@@ -52,29 +44,17 @@ pub fn pin(object: &impl AsFd, path: &Path) -> io::Result<()> {
 
 pub fn program_by_id(id: u32) -> io::Result<OwnedFd> {
     // SAFETY: a descriptor that comes back is new.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(check(
-            libbpf_sys::bpf_prog_get_fd_by_id(id),
-        )?))
-    }
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_prog_get_fd_by_id(id))?)) }
 }
 
 pub fn map_by_id(id: u32) -> io::Result<OwnedFd> {
     // SAFETY: a descriptor that comes back is new.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(check(
-            libbpf_sys::bpf_map_get_fd_by_id(id),
-        )?))
-    }
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_map_get_fd_by_id(id))?)) }
 }
 
 pub fn link_by_id(id: u32) -> io::Result<OwnedFd> {
     // SAFETY: a descriptor that comes back is new.
-    unsafe {
-        Ok(OwnedFd::from_raw_fd(check(
-            libbpf_sys::bpf_link_get_fd_by_id(id),
-        )?))
-    }
+    unsafe { Ok(OwnedFd::from_raw_fd(check(libbpf_sys::bpf_link_get_fd_by_id(id))?)) }
 }
 
 /// # Safety
@@ -99,11 +79,8 @@ pub fn maps_of(program: &impl AsFd) -> io::Result<Vec<u32>> {
     // SAFETY: all zeros point to no buffer.
     let count = unsafe { fill_info(program, bpf_prog_info::default()) }?.nr_map_ids;
     let mut ids = vec![0_u32; count as usize];
-    let info = bpf_prog_info {
-        nr_map_ids: count,
-        map_ids: ids.as_mut_ptr() as u64,
-        ..Default::default()
-    };
+    let info =
+        bpf_prog_info { nr_map_ids: count, map_ids: ids.as_mut_ptr() as u64, ..Default::default() };
     // SAFETY: `ids` has room for `count` ids.
     unsafe { fill_info(program, info) }?;
     Ok(ids)
@@ -125,10 +102,7 @@ pub fn link_facts(link: &impl AsFd) -> io::Result<LinkFacts> {
         libbpf_sys::BPF_LINK_TYPE_TCX => unsafe { info.__bindgen_anon_1.tcx.ifindex != 0 },
         _ => true,
     };
-    Ok(LinkFacts {
-        program: info.prog_id,
-        attached,
-    })
+    Ok(LinkFacts { program: info.prog_id, attached })
 }
 
 /// aya would find the interface by name, which a rename can change, and for XDP it falls back to
@@ -192,20 +166,11 @@ pub struct FilterAddress {
 
 impl FilterAddress {
     fn for_libbpf(self) -> (bpf_tc_hook, bpf_tc_opts) {
-        let Self {
-            ifindex,
-            egress,
-            priority,
-            handle,
-        } = self;
+        let Self { ifindex, egress, priority, handle } = self;
         let hook = bpf_tc_hook {
             sz: size_of::<bpf_tc_hook>() as _,
             ifindex: ifindex as _,
-            attach_point: if egress {
-                BPF_TC_EGRESS
-            } else {
-                BPF_TC_INGRESS
-            },
+            attach_point: if egress { BPF_TC_EGRESS } else { BPF_TC_INGRESS },
             ..Default::default()
         };
         (
@@ -221,11 +186,7 @@ impl FilterAddress {
 }
 
 pub fn add_clsact(ifindex: u32) -> io::Result<()> {
-    let (mut hook, _) = FilterAddress {
-        ifindex,
-        ..Default::default()
-    }
-    .for_libbpf();
+    let (mut hook, _) = FilterAddress { ifindex, ..Default::default() }.for_libbpf();
     // SAFETY: the hook states its size.
     check(unsafe { libbpf_sys::bpf_tc_hook_create(&mut hook) }).map(drop)
 }
@@ -264,17 +225,11 @@ pub fn read_batch(
     let room = keys.len() / map.key_size() as usize;
     assert!(values.len() >= room * bytes_per_entry(map)?);
     let (mut count, mut next) = (room as u32, vec![0_u8; map.key_size().max(8) as usize]);
-    let from = cursor
-        .0
-        .as_mut()
-        .map_or(ptr::null_mut(), |from| from.as_mut_ptr());
+    let from = cursor.0.as_mut().map_or(ptr::null_mut(), |from| from.as_mut_ptr());
     // SAFETY: both buffers have room for `count` entries, and each cursor for a key or a bucket.
     let result = check(unsafe {
-        let (next, keys, values) = (
-            next.as_mut_ptr().cast(),
-            keys.as_mut_ptr().cast(),
-            values.as_mut_ptr().cast(),
-        );
+        let (next, keys, values) =
+            (next.as_mut_ptr().cast(), keys.as_mut_ptr().cast(), values.as_mut_ptr().cast());
         libbpf_sys::bpf_map_lookup_batch(
             raw(map),
             from.cast(),
@@ -305,21 +260,11 @@ pub fn bytes_per_entry(map: &MapHandle) -> io::Result<usize> {
 
 /// Writes part of the one value of a mappable array, while programs go on writing the rest.
 pub fn write_in_place(map: &impl AsFd, size: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
-    assert!(
-        offset + bytes.len() <= size,
-        "a variable lies inside its section"
-    );
+    assert!(offset + bytes.len() <= size, "a variable lies inside its section");
     let length = NonZeroUsize::new(size).ok_or(io::ErrorKind::InvalidInput)?;
     // SAFETY: the mapping is new and `size` bytes long, and only raw pointers touch it.
     unsafe {
-        let start = mmap(
-            None,
-            length,
-            ProtFlags::PROT_WRITE,
-            MapFlags::MAP_SHARED,
-            map,
-            0,
-        )?;
+        let start = mmap(None, length, ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, map, 0)?;
         ptr::copy_nonoverlapping(
             bytes.as_ptr(),
             start.as_ptr().cast::<u8>().add(offset),
@@ -357,13 +302,7 @@ pub fn netns_cookie(socket: &impl AsFd) -> io::Result<u64> {
     let pointer = (&raw mut cookie).cast();
     // SAFETY: `cookie` has the eight bytes stated.
     check(unsafe {
-        libc::getsockopt(
-            raw(socket),
-            libc::SOL_SOCKET,
-            SO_NETNS_COOKIE,
-            pointer,
-            &raw mut length,
-        )
+        libc::getsockopt(raw(socket), libc::SOL_SOCKET, SO_NETNS_COOKIE, pointer, &raw mut length)
     })?;
     Ok(cookie)
 }

@@ -51,10 +51,7 @@ impl Routes {
     pub fn add_file(&mut self, path: &Path) {
         let mut ahead: Vec<OsString> = Vec::new();
         let push = |ahead: &mut Vec<OsString>, path: &Path| {
-            let parts = path
-                .components()
-                .rev()
-                .filter(|part| *part != Component::CurDir);
+            let parts = path.components().rev().filter(|part| *part != Component::CurDir);
             ahead.extend(parts.map(|part| part.as_os_str().to_owned()));
         };
         push(&mut ahead, path);
@@ -102,10 +99,7 @@ struct Watch {
 impl Watcher {
     pub fn new() -> io::Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        Ok(Self {
-            inotify,
-            table: Mutex::default(),
-        })
+        Ok(Self { inotify, table: Mutex::default() })
     }
 
     /// Replaces what `owner` follows. Returns whether that changed, in which case events may have
@@ -116,20 +110,12 @@ impl Watcher {
         // The kernel's own file systems send no events worth having, and /dev sends many.
         let silent =
             |directory: &Path| directory.starts_with("/proc") || directory == Path::new("/dev");
-        for (directory, entry) in routes
-            .0
-            .into_iter()
-            .filter(|(directory, _)| !silent(directory))
-        {
+        for (directory, entry) in routes.0.into_iter().filter(|(directory, _)| !silent(directory)) {
             match self.inotify.add_watch(&directory, EVENTS) {
                 Ok(descriptor) => {
                     let watch = table.watches.entry(descriptor).or_default();
                     watch.directory = directory;
-                    watch
-                        .entries
-                        .entry(entry.clone())
-                        .or_default()
-                        .insert(owner.clone());
+                    watch.entries.entry(entry.clone()).or_default().insert(owner.clone());
                     followed.insert((descriptor, entry));
                 }
                 Err(nix::Error::ENOENT | nix::Error::ENOTDIR | nix::Error::ELOOP) => {}
@@ -165,9 +151,7 @@ impl Watcher {
         let table = self.table.lock();
         let mut concerned = BTreeSet::new();
         while let Ok(events) = self.inotify.read_events() {
-            events
-                .into_iter()
-                .for_each(|event| table.route(event, &mut concerned));
+            events.into_iter().for_each(|event| table.route(event, &mut concerned));
         }
         concerned.into_iter().for_each(notify);
     }
@@ -200,14 +184,7 @@ impl Table {
                 _ => {}
             }
         }
-        concerned.extend(
-            watch
-                .entries
-                .get(&Some(name))
-                .into_iter()
-                .flatten()
-                .cloned(),
-        );
+        concerned.extend(watch.entries.get(&Some(name)).into_iter().flatten().cloned());
     }
 }
 

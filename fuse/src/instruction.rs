@@ -87,10 +87,7 @@ impl Instruction {
 
     /// A 64-bit load, which takes two instructions.
     pub const fn wide_load(register: u8, kind: u8, low: i32, high: i32) -> [Self; 2] {
-        [
-            Self::new(op::LD | op::DW, register, kind, 0, low),
-            Self::new(0, 0, 0, 0, high),
-        ]
+        [Self::new(op::LD | op::DW, register, kind, 0, low), Self::new(0, 0, 0, 0, high)]
     }
 
     pub fn from_bytes([code, registers, a, b, c, d, e, f]: [u8; 8]) -> Self {

@@ -16,20 +16,10 @@ const TC_SHOT: i32 = 2;
 /// may proceed on it.
 const NOT_REACHED: i32 = i32::MIN + 0x0bad_ca11;
 
-const SAVE_CONTEXT: Instruction = Instruction::new(
-    op::STX | op::MEM | op::DW,
-    FRAME_POINTER,
-    1,
-    -CONTEXT_SLOT,
-    0,
-);
-const RESTORE_CONTEXT: Instruction = Instruction::new(
-    op::LDX | op::MEM | op::DW,
-    1,
-    FRAME_POINTER,
-    -CONTEXT_SLOT,
-    0,
-);
+const SAVE_CONTEXT: Instruction =
+    Instruction::new(op::STX | op::MEM | op::DW, FRAME_POINTER, 1, -CONTEXT_SLOT, 0);
+const RESTORE_CONTEXT: Instruction =
+    Instruction::new(op::LDX | op::MEM | op::DW, 1, FRAME_POINTER, -CONTEXT_SLOT, 0);
 
 /// The slot of the program array that must hold a [`crate::Placement::Separate`] member.
 pub fn member_slot(member: usize) -> u32 {
@@ -155,10 +145,7 @@ impl Linked {
             self.code.extend(&placed.member.code[skipped..]);
             self.functions.extend(functions[1..].iter().map(|function| {
                 let start = function.start;
-                Function {
-                    start: moved(start),
-                    origin: Origin::Subprogram { member, start },
-                }
+                Function { start: moved(start), origin: Origin::Subprogram { member, start } }
             }));
         }
         for &(at, start) in references {
@@ -171,8 +158,7 @@ impl Linked {
         if verdicts.is_empty() {
             // The verifier refuses code that no jump leads to, but accepts a jump never taken.
             self.code.push(Instruction::set(1, 0));
-            self.code
-                .push(Instruction::new(op::JMP | op::JNE, 1, 0, 1, 0));
+            self.code.push(Instruction::new(op::JMP | op::JNE, 1, 0, 1, 0));
         }
         for (index, &verdict) in verdicts.iter().enumerate() {
             let offset = (verdicts.len() - index) as i16;
@@ -182,14 +168,12 @@ impl Linked {
     }
 
     fn exit_with(&mut self, verdict: i32) {
-        self.code
-            .extend([Instruction::set(0, verdict), Instruction::EXIT]);
+        self.code.extend([Instruction::set(0, verdict), Instruction::EXIT]);
     }
 
     /// Expects the context in r1.
     fn tail_call(&mut self, slot: u32, on_failure: i32) {
-        self.code
-            .extend(Instruction::wide_load(2, pseudo::MAP, SEGMENT_ARRAY, 0));
+        self.code.extend(Instruction::wide_load(2, pseudo::MAP, SEGMENT_ARRAY, 0));
         self.code.extend([
             Instruction::set(3, slot as i32),
             Instruction::call(pseudo::HELPER, TAIL_CALL_HELPER),

@@ -62,17 +62,12 @@ impl Plan {
     pub fn new(hook: Hook, members: Vec<Member>) -> Result<Self, Error> {
         let count = members.len();
         let place = |(index, member)| {
-            Placed::new(hook, member, index + 1 == count).map_err(|problem| Error {
-                member: index,
-                problem,
-            })
+            Placed::new(hook, member, index + 1 == count)
+                .map_err(|problem| Error { member: index, problem })
         };
         let members = members.into_iter().enumerate().map(place);
-        let mut plan = Self {
-            hook,
-            members: members.collect::<Result<_, _>>()?,
-            segments: Vec::new(),
-        };
+        let mut plan =
+            Self { hook, members: members.collect::<Result<_, _>>()?, segments: Vec::new() };
 
         // Tail calls are spent on a quicker load only if no member could miss them.
         if !plan.members.iter().any(|m| m.profile.makes_tail_calls) {
@@ -114,10 +109,7 @@ impl Plan {
                 Form::Inlined(_) => Form::Called,
                 Form::Called => Form::Separate,
                 Form::Separate => {
-                    return Err(Error {
-                        member: start,
-                        problem: Problem::Refused,
-                    });
+                    return Err(Error { member: start, problem: Problem::Refused });
                 }
             };
         }
@@ -155,10 +147,7 @@ impl Plan {
                     + usize::from(matches!(placed.form, Form::Separate))
                     + usize::from(placed.profile.makes_tail_calls);
                 if calls > MAX_TAIL_CALLS {
-                    return Err(Error {
-                        member,
-                        problem: Problem::TailCalls,
-                    });
+                    return Err(Error { member, problem: Problem::TailCalls });
                 }
             }
         }
@@ -177,10 +166,8 @@ impl Placed {
         let profile = Profile::of(&member.code)?;
         let mut forms = Vec::new();
         if !member.standalone && !profile.immovable {
-            let how = Rewrite {
-                spare_context: !is_last,
-                catch_exits: !is_last || hook == Hook::Tc,
-            };
+            let how =
+                Rewrite { spare_context: !is_last, catch_exits: !is_last || hook == Hook::Tc };
             let escapes = how.catch_exits && profile.leaves_early;
             if !escapes && !profile.uses_may_goto {
                 let entry = &member.code[profile.functions[0].clone()];
@@ -189,11 +176,7 @@ impl Placed {
             forms.push(Form::Called);
         }
 
-        let mut placed = Self {
-            member,
-            profile,
-            form: Form::Separate,
-        };
+        let mut placed = Self { member, profile, form: Form::Separate };
         for form in forms.into_iter().chain([Form::Separate]) {
             placed.form = form;
             let mut usage = Usage::default();
@@ -220,9 +203,7 @@ struct Usage {
 
 impl Usage {
     fn add(&mut self, placed: &Placed, is_last: bool) {
-        let Placed {
-            member, profile, ..
-        } = placed;
+        let Placed { member, profile, .. } = placed;
         let (stack, entry) = (&mut self.stack, profile.entry);
         let slot = if is_last { 0 } else { CONTEXT_SLOT as u32 };
         stack.frame = stack.frame.max(slot);
@@ -239,10 +220,7 @@ impl Usage {
                 self.subprograms += profile.functions.len();
             }
             Form::Separate => {
-                stack.call(Calls {
-                    tail_calls_itself: true,
-                    ..Calls::default()
-                });
+                stack.call(Calls { tail_calls_itself: true, ..Calls::default() });
                 self.subprograms += 1;
                 self.maps.insert(SEGMENT_ARRAY);
                 return;

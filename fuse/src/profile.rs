@@ -84,9 +84,7 @@ fn functions(code: &[Instruction]) -> Result<Vec<Range<usize>>, Problem> {
     let functions: Vec<_> = starts.iter().zip(ends).map(|(&s, e)| s..e).collect();
     for function in &functions {
         let escapes = |&at: &usize| {
-            code[at]
-                .jump_target(at)
-                .is_some_and(|target| !function.contains(&target))
+            code[at].jump_target(at).is_some_and(|target| !function.contains(&target))
         };
         if let Some(at) = function.clone().find(escapes) {
             return Err(Problem::Malformed(at));

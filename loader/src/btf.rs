@@ -20,9 +20,7 @@ impl Btf {
     /// # Safety
     /// `btf` has just come from one of libbpf's constructors.
     unsafe fn own(btf: *mut c::btf) -> io::Result<Self> {
-        NonNull::new(btf)
-            .map(Self)
-            .ok_or_else(io::Error::last_os_error)
+        NonNull::new(btf).map(Self).ok_or_else(io::Error::last_os_error)
     }
 
     pub fn empty() -> io::Result<Self> {

@@ -45,19 +45,12 @@ impl Cause {
 
 impl Subject {
     pub(crate) fn refused(&self, message: impl Display) -> Error {
-        Error {
-            subject: self.clone(),
-            message: message.to_string(),
-            cause: Cause::Refused,
-        }
+        Error { subject: self.clone(), message: message.to_string(), cause: Cause::Refused }
     }
 
     /// A failed system call; `action` completes "cannot ...".
     pub(crate) fn cannot(&self, action: impl Display, error: io::Error) -> Error {
-        Error {
-            cause: Cause::of(&error),
-            ..self.refused(format_args!("cannot {action}: {error}"))
-        }
+        Error { cause: Cause::of(&error), ..self.refused(format_args!("cannot {action}: {error}")) }
     }
 
     pub(crate) fn no_target(&self, function: &str) -> Error {

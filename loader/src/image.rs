@@ -106,9 +106,7 @@ impl Image {
         let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(damaged)?;
         match take_word(&mut rest).ok_or_else(damaged)? {
             VERSION => Self::decode_parts(rest).ok_or_else(damaged),
-            other => Err(format!(
-                "its image has version {other}, which is from a later release"
-            )),
+            other => Err(format!("its image has version {other}, which is from a later release")),
         }
     }
 

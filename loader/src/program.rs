@@ -120,9 +120,7 @@ impl Kernel {
         let module_of = |(offset, ids): (i16, Vec<u32>)| {
             let found = self.btf()?.find_in_modules(|module| {
                 let mut names = ids.iter().map(|&id| module.function_name(id));
-                names
-                    .all(|name| name.is_some_and(is_declared))
-                    .then_some(())
+                names.all(|name| name.is_some_and(is_declared)).then_some(())
             });
             Ok((offset, found.ok_or(io::ErrorKind::NotFound)?.0))
         };

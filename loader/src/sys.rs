@@ -141,11 +141,7 @@ pub fn btf_info(btf: RawFd) -> io::Result<c::bpf_btf_info> {
 pub fn btf_bytes(btf: BorrowedFd) -> io::Result<Vec<u8>> {
     let btf_size = btf_info(btf.as_raw_fd())?.btf_size;
     let mut bytes = vec![0u8; btf_size as usize];
-    let info = c::bpf_btf_info {
-        btf: bytes.as_mut_ptr() as u64,
-        btf_size,
-        ..Default::default()
-    };
+    let info = c::bpf_btf_info { btf: bytes.as_mut_ptr() as u64, btf_size, ..Default::default() };
     // SAFETY: `bytes` has `btf_size` bytes.
     unsafe { query(btf.as_raw_fd(), info) }?;
     Ok(bytes)
@@ -240,10 +236,8 @@ pub fn page_size() -> u32 {
 }
 
 pub fn load_program(program: &ProgramDefinition, mut log: Option<Log>) -> io::Result<OwnedFd> {
-    let mut options = c::bpf_prog_load_opts {
-        sz: size_of::<c::bpf_prog_load_opts>(),
-        ..Default::default()
-    };
+    let mut options =
+        c::bpf_prog_load_opts { sz: size_of::<c::bpf_prog_load_opts>(), ..Default::default() };
     if let Some(log) = &mut log {
         options.log_level = log.level;
         options.log_size = log.buffer.len() as u32;
@@ -286,6 +280,5 @@ pub fn program_type_name(program_type: u32) -> &'static str {
         let name = c::libbpf_bpf_prog_type_str(program_type);
         (!name.is_null()).then(|| CStr::from_ptr(name))
     };
-    name.and_then(|name| name.to_str().ok())
-        .unwrap_or("unknown")
+    name.and_then(|name| name.to_str().ok()).unwrap_or("unknown")
 }

@@ -102,11 +102,7 @@ impl<'a> Excerpt<'a> {
         }
         // Where the compiler found no source text, only the file and line are left, or nothing.
         let source = self.source.map(|line| line.trim().trim_start_matches("@ "));
-        lines.extend(
-            source
-                .filter(|s| !s.is_empty())
-                .map(|line| format!("at: {line}")),
-        );
+        lines.extend(source.filter(|s| !s.is_empty()).map(|line| format!("at: {line}")));
         lines.extend(self.instructions.iter().map(|line| format!("  {line}")));
         lines.join("\n  ")
     }
@@ -130,14 +126,10 @@ fn plainly(line: &str) -> Option<String> {
     }
     if let Some(helper) = after("unknown func ").or(after("cannot use helper ")) {
         let name = helper.split('#').next()?;
-        return Some(format!(
-            "this kernel lacks the helper {name} for programs of this type"
-        ));
+        return Some(format!("this kernel lacks the helper {name} for programs of this type"));
     }
     let name = after("calling kernel function ")?.strip_suffix(" is not allowed")?;
-    Some(format!(
-        "this kernel lacks the kfunc {name} for programs of this type"
-    ))
+    Some(format!("this kernel lacks the kfunc {name} for programs of this type"))
 }
 
 /// What follows the number in a line such as `12: (95) exit`.
@@ -155,14 +147,9 @@ fn is_state(line: &str) -> bool {
 }
 
 fn is_statistics(line: &str) -> bool {
-    [
-        "processed ",
-        "verification time ",
-        "stack depth ",
-        "subprog ",
-    ]
-    .iter()
-    .any(|start| line.starts_with(start))
+    ["processed ", "verification time ", "stack depth ", "subprog "]
+        .iter()
+        .any(|start| line.starts_with(start))
 }
 
 #[cfg(test)]

@@ -11,18 +11,11 @@ const MAX_LINES: usize = 40;
 const MAX_STEPS: usize = 1 << 20;
 
 pub(crate) fn changes(label: &str, old: (&Btf, Layout), new: (&Btf, Layout)) -> Vec<String> {
-    let mut comparison = Comparison {
-        old: old.0,
-        new: new.0,
-        lines: Vec::new(),
-        same: HashSet::new(),
-        steps: 0,
-    };
+    let mut comparison =
+        Comparison { old: old.0, new: new.0, lines: Vec::new(), same: HashSet::new(), steps: 0 };
     if !comparison.inspect(label, old.1, new.1) {
         let (was, now) = (outline(old.0, old.1), outline(new.0, new.1));
-        comparison
-            .lines
-            .push(format!("{label}: {was} is now {now}"));
+        comparison.lines.push(format!("{label}: {was} is now {now}"));
     }
     let mut lines = comparison.lines;
     if lines.len() > MAX_LINES {
@@ -62,16 +55,7 @@ impl Comparison<'_> {
                 }
                 _ => return was == now,
             },
-            (
-                Array {
-                    element: was,
-                    length: old_length,
-                },
-                Array {
-                    element: now,
-                    length,
-                },
-            ) => {
+            (Array { element: was, length: old_length }, Array { element: now, length }) => {
                 let path = format!("{path}[]");
                 return self.inspect(&path, self.old.layout(was), self.new.layout(now))
                     && old_length == length;
@@ -99,17 +83,13 @@ impl Comparison<'_> {
         let mut unmatched: HashMap<_, Vec<_>> = HashMap::new();
         // A name can repeat: statics from several source files share a section.
         for field in old_fields.iter().rev() {
-            unmatched
-                .entry(old.name(field.name))
-                .or_default()
-                .push(field);
+            unmatched.entry(old.name(field.name)).or_default().push(field);
         }
         for now in &new_fields {
             let name = new.name(now.name);
             let path = format!("{path}.{name}");
             let Some(was) = unmatched.get_mut(name).and_then(Vec::pop) else {
-                self.lines
-                    .push(format!("{path}: {} is new", placed(new, now)));
+                self.lines.push(format!("{path}: {} is new", placed(new, now)));
                 continue;
             };
             let is_alike = self.inspect(&path, old.layout(was.type_id), new.layout(now.type_id));
@@ -124,8 +104,7 @@ impl Comparison<'_> {
         for was in &old_fields {
             let name = old.name(was.name);
             if let Some(was) = unmatched.get_mut(name).and_then(Vec::pop) {
-                self.lines
-                    .push(format!("{path}.{name}: {} is gone", placed(old, was)));
+                self.lines.push(format!("{path}.{name}: {} is gone", placed(old, was)));
             }
         }
     }
@@ -133,17 +112,12 @@ impl Comparison<'_> {
     fn constants(&mut self, path: &str, old: Span, new: Span) {
         let (old, new) = (self.old.constants(old), self.new.constants(new));
         self.steps += old.len() + new.len();
-        let values: HashMap<_, _> = new
-            .iter()
-            .map(|c| (self.new.name(c.name), c.value))
-            .collect();
+        let values: HashMap<_, _> = new.iter().map(|c| (self.new.name(c.name), c.value)).collect();
         for constant in old {
             let (name, was) = (self.old.name(constant.name), constant.value);
             match values.get(name) {
                 Some(&now) if now == was => {}
-                Some(now) => self
-                    .lines
-                    .push(format!("{path}: {name} = {was} is now {now}")),
+                Some(now) => self.lines.push(format!("{path}: {name} = {was} is now {now}")),
                 None => self.lines.push(format!("{path}: {name} = {was} is gone")),
             }
             if self.lines.len() > MAX_LINES {

@@ -36,10 +36,7 @@ pub(crate) fn role(section: &Section) -> Option<Role> {
 }
 
 pub(crate) fn read(elf: &Elf, btf: &mut Btf) -> Result<Data, Error> {
-    let shapes: HashMap<_, _> = btf
-        .variables()
-        .map(|(name, id)| (name, btf.shape(id)))
-        .collect();
+    let shapes: HashMap<_, _> = btf.variables().map(|(name, id)| (name, btf.shape(id))).collect();
     let mut data = Data::default();
     let mut tables = Vec::new();
     for section in elf.sections.iter().filter(|section| section.size > 0) {
@@ -74,18 +71,13 @@ pub(crate) fn read(elf: &Elf, btf: &mut Btf) -> Result<Data, Error> {
             }
         }
         tables.push(variables);
-        data.contents
-            .insert(section.name.to_owned(), section.data.to_vec());
+        data.contents.insert(section.name.to_owned(), section.data.to_vec());
         data.maps.push(Map {
             map_type: BPF_MAP_TYPE_ARRAY,
             key: Shape::untyped(4),
             value: Shape::untyped(section.size as u32),
             max_entries: 1,
-            flags: if role == Role::ReadOnlyData {
-                BPF_F_RDONLY_PROG
-            } else {
-                0
-            },
+            flags: if role == Role::ReadOnlyData { BPF_F_RDONLY_PROG } else { 0 },
             ..Map::new(section.name, role)
         });
     }

@@ -47,9 +47,7 @@ pub(crate) struct Relocation {
 
 impl<'a> Elf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let table = check_header(bytes)?
-            .sections(ENDIAN, bytes)
-            .map_err(Error::damaged)?;
+        let table = check_header(bytes)?.sections(ENDIAN, bytes).map_err(Error::damaged)?;
         // Names and contents can overlap, so a small file could stand for a huge one.
         let mut name_budget = Budget(bytes.len().saturating_mul(8));
         let mut data_budget = Budget(bytes.len());
@@ -77,17 +75,13 @@ impl<'a> Elf<'a> {
             }
         }
 
-        let symbol_table = table
-            .symbols(ENDIAN, bytes, elf::SHT_SYMTAB)
-            .map_err(Error::damaged)?;
+        let symbol_table = table.symbols(ENDIAN, bytes, elf::SHT_SYMTAB).map_err(Error::damaged)?;
         let Ok(symbol_header) = table.section(symbol_table.section()) else {
             return Err(Error::Stripped);
         };
         let mut symbols = Vec::with_capacity(symbol_table.len());
         for symbol in symbol_table.iter() {
-            let name = symbol_table
-                .symbol_name(ENDIAN, symbol)
-                .map_err(Error::damaged)?;
+            let name = symbol_table.symbol_name(ENDIAN, symbol).map_err(Error::damaged)?;
             let section = usize::from(symbol.st_shndx(ENDIAN));
             name_budget.spend(name.len() + sections.get(section).map_or(0, |s| s.name.len()))?;
             symbols.push(Symbol {
@@ -115,9 +109,7 @@ impl<'a> Elf<'a> {
     /// The functions and variables of a section, by offset. Each lies within the section.
     pub fn defined_in(&self, section: &Section) -> impl Iterator<Item = &Symbol<'a>> {
         let index = section.index;
-        let first = self
-            .definitions
-            .partition_point(|&i| self.symbols[i].section < index);
+        let first = self.definitions.partition_point(|&i| self.symbols[i].section < index);
         self.definitions[first..]
             .iter()
             .map(|&i| &self.symbols[i])
@@ -137,10 +129,7 @@ impl<'a> Elf<'a> {
         self.sections
             .iter()
             .filter(|section| section.holds_programs())
-            .flat_map(|section| {
-                self.defined_in(section)
-                    .map(move |symbol| (section, symbol))
-            })
+            .flat_map(|section| self.defined_in(section).map(move |symbol| (section, symbol)))
             .filter(|(_, symbol)| symbol.kind == elf::STT_FUNC)
     }
 
@@ -154,9 +143,7 @@ impl<'a> Elf<'a> {
 impl<'a> Section<'a> {
     /// Whether this is the section `family`, or one like `family.extra`.
     pub fn is_in(&self, family: &str) -> bool {
-        self.name
-            .strip_prefix(family)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        self.name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
     pub fn holds_programs(&self) -> bool {
@@ -188,9 +175,7 @@ impl Symbol<'_> {
 
 /// The `N` bytes at `offset`, if there are that many.
 pub(crate) fn bytes_at<const N: usize>(data: &[u8], offset: u64) -> Option<[u8; N]> {
-    data.get(usize::try_from(offset).ok()?..)?
-        .first_chunk()
-        .copied()
+    data.get(usize::try_from(offset).ok()?..)?.first_chunk().copied()
 }
 
 pub(crate) fn word_at(data: &[u8], offset: u64) -> Option<u32> {
@@ -207,9 +192,7 @@ fn sorted_definitions(sections: &[Section], symbols: &[Symbol]) -> Result<Vec<us
         {
             if symbol.range().end > section.size {
                 let name = symbol.name;
-                return Err(Error::damaged(format_args!(
-                    "{name:?} lies outside its section"
-                )));
+                return Err(Error::damaged(format_args!("{name:?} lies outside its section")));
             }
             definitions.push(index);
         }
@@ -230,18 +213,11 @@ fn check_header(bytes: &[u8]) -> Result<&Header, Error> {
         return Err(Error::NotElf);
     }
     let Ok((header, _)) = object::from_bytes::<Header>(bytes) else {
-        return Err(Error::Truncated {
-            size,
-            needed: size_of::<Header>() as u64,
-        });
+        return Err(Error::Truncated { size, needed: size_of::<Header>() as u64 });
     };
     let is_native = (header.e_ident.data == elf::ELFDATA2MSB) == cfg!(target_endian = "big");
     let machine = header.e_machine(ENDIAN);
-    match if is_native {
-        machine
-    } else {
-        machine.swap_bytes()
-    } {
+    match if is_native { machine } else { machine.swap_bytes() } {
         elf::EM_BPF => {}
         other => return Err(Error::WrongMachine(machine_name(other))),
     }

@@ -10,11 +10,7 @@ use crate::elf::{Elf, Section, bytes_at};
 const INSTRUCTION: u64 = 8;
 const CALL: u8 = 0x85;
 /// The register byte of a call to another BPF function.
-const PSEUDO_CALL: u8 = if cfg!(target_endian = "big") {
-    0x01
-} else {
-    0x10
-};
+const PSEUDO_CALL: u8 = if cfg!(target_endian = "big") { 0x01 } else { 0x10 };
 
 /// Marks weak every undefined symbol (kfunc, ksym, kconfig) that `programs` cannot reach through
 /// calls, callbacks and the filled slots of the maps that they use.
@@ -22,9 +18,7 @@ const PSEUDO_CALL: u8 = if cfg!(target_endian = "big") {
 /// libbpf resolves all of an object's externs, and fails if a strong one is not in the kernel.
 pub fn weaken_unused_externs(bytes: &mut [u8], programs: &[&str]) -> Result<(), Error> {
     let elf = Elf::parse(bytes)?;
-    let externs: Vec<_> = (0..elf.symbols.len())
-        .filter(|&i| elf.symbols[i].is_extern())
-        .collect();
+    let externs: Vec<_> = (0..elf.symbols.len()).filter(|&i| elf.symbols[i].is_extern()).collect();
     if externs.is_empty() {
         return Ok(());
     }
@@ -44,19 +38,12 @@ fn reachable_externs(elf: &Elf, programs: &[&str]) -> HashSet<usize> {
         .sections
         .iter()
         .filter(|section| section.is_code || section.name == ".maps")
-        .flat_map(|section| {
-            section
-                .relocations()
-                .map(|r| ((section.index, r.offset), r.symbol))
-        })
+        .flat_map(|section| section.relocations().map(|r| ((section.index, r.offset), r.symbol)))
         .collect();
     let names: HashSet<_> = programs.iter().collect();
-    let roots = elf
-        .programs()
-        .filter(|(_, symbol)| names.contains(&symbol.name));
-    let mut pending: Vec<_> = roots
-        .map(|(section, symbol)| (section.index, symbol.offset))
-        .collect();
+    let roots = elf.programs().filter(|(_, symbol)| names.contains(&symbol.name));
+    let mut pending: Vec<_> =
+        roots.map(|(section, symbol)| (section.index, symbol.offset)).collect();
     let mut visited = HashSet::new();
     let mut used = HashSet::new();
 

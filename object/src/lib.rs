@@ -54,10 +54,7 @@ pub struct Shape {
 impl Shape {
     /// Bytes with no type. Any object can convert these.
     pub const fn untyped(size: u32) -> Self {
-        Self {
-            size,
-            type_id: None,
-        }
+        Self { size, type_id: None }
     }
 
     pub const fn is_typed(self) -> bool {
@@ -84,14 +81,7 @@ impl Object {
         let data = data::read(&elf, &mut btf)?;
         let mut maps = declared.maps;
         maps.extend(data.maps);
-        Ok(Self {
-            programs,
-            maps,
-            globals: data.globals,
-            loader,
-            btf,
-            initial_data: data.contents,
-        })
+        Ok(Self { programs, maps, globals: data.globals, loader, btf, initial_data: data.contents })
     }
 
     pub fn program(&self, name: &str) -> Option<&Program> {
@@ -153,11 +143,7 @@ impl Object {
         old: &Self,
         old_shape: Shape,
     ) -> Vec<String> {
-        compare::changes(
-            label,
-            (&old.btf, old.layout(old_shape)),
-            (&self.btf, self.layout(shape)),
-        )
+        compare::changes(label, (&old.btf, old.layout(old_shape)), (&self.btf, self.layout(shape)))
     }
 
     /// `Shape::size` is public, so a caller can make it disagree with the type. The size wins.

@@ -65,21 +65,10 @@ fn aya_handles_section(section: &Section) -> bool {
         return true;
     }
     // aya goes by a name's first letters, so it would misread the first row; it ignores the second.
-    let misread = [
-        ".bss", ".data", ".rodata", ".maps", "maps", "license", "version",
-    ];
-    let ignored = [
-        ".struct_ops",
-        "?.struct_ops",
-        ".addr_space.",
-        ".arena.",
-        ".jumptables",
-        ".percpu",
-    ];
-    !misread
-        .iter()
-        .chain(&ignored)
-        .any(|prefix| section.name.starts_with(prefix))
+    let misread = [".bss", ".data", ".rodata", ".maps", "maps", "license", "version"];
+    let ignored =
+        [".struct_ops", "?.struct_ops", ".addr_space.", ".arena.", ".jumptables", ".percpu"];
+    !misread.iter().chain(&ignored).any(|prefix| section.name.starts_with(prefix))
 }
 
 fn aya_knows_program_section(name: &str) -> bool {

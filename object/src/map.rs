@@ -115,11 +115,7 @@ pub(crate) struct Declared {
 
 pub(crate) fn read(elf: &Elf, btf: &Btf) -> Result<Declared, Error> {
     let mut declared = Declared::default();
-    for section in elf
-        .sections
-        .iter()
-        .filter(|section| section.holds_legacy_maps())
-    {
+    for section in elf.sections.iter().filter(|section| section.holds_legacy_maps()) {
         for symbol in elf.defined_in(section) {
             let map = read_legacy(section, symbol)
                 .ok_or_else(|| bad_map(symbol.name, "is too short to be a map definition"))?;
@@ -167,10 +163,8 @@ impl Declared {
             let &type_id = types.get(symbol.name).ok_or(Error::MapsWithoutBtf)?;
             let (map, slots_offset) = self.read_definition(btf, symbol.name, type_id, false)?;
             if let Some(offset) = slots_offset {
-                tables.insert(
-                    symbol.offset,
-                    (self.maps.len(), symbol.offset.saturating_add(offset)),
-                );
+                tables
+                    .insert(symbol.offset, (self.maps.len(), symbol.offset.saturating_add(offset)));
             }
             self.maps.push(map);
         }
@@ -206,10 +200,7 @@ impl Declared {
                 btf.members(members)
             }
             _ => {
-                return Err(bad_map(
-                    name,
-                    "is not a struct of __uint and __type attributes",
-                ));
+                return Err(bad_map(name, "is not a struct of __uint and __type attributes"));
             }
         };
         let mut map = Map::new(name, Role::Declared);
@@ -217,16 +208,11 @@ impl Declared {
         for member in attributes {
             let attribute = btf.name(member.name);
             let wrong = |remedy| {
-                bad_map(
-                    name,
-                    &format!("has a malformed {attribute}; declare it with {remedy}"),
-                )
+                bad_map(name, &format!("has a malformed {attribute}; declare it with {remedy}"))
             };
             let number = || number(btf, member).ok_or_else(|| wrong("__uint"));
             let shape = || {
-                pointee(btf, member.type_id)
-                    .map(|id| btf.shape(id))
-                    .ok_or_else(|| wrong("__type"))
+                pointee(btf, member.type_id).map(|id| btf.shape(id)).ok_or_else(|| wrong("__type"))
             };
             match attribute {
                 "type" => map.map_type = number()?,
@@ -246,10 +232,7 @@ impl Declared {
                     None => map.extra = number()?.into(),
                 },
                 "values" if is_inner => {
-                    return Err(bad_map(
-                        name,
-                        "nests maps more deeply than the kernel allows",
-                    ));
+                    return Err(bad_map(name, "nests maps more deeply than the kernel allows"));
                 }
                 "values" => {
                     let content = slot_content(btf, member).ok_or_else(|| wrong("__array"))?;
@@ -303,8 +286,5 @@ fn slot_content(btf: &Btf, member: &Member) -> Option<TypeId> {
 }
 
 fn bad_map(name: &str, problem: &str) -> Error {
-    Error::BadMap {
-        name: name.to_owned(),
-        problem: problem.to_owned(),
-    }
+    Error::BadMap { name: name.to_owned(), problem: problem.to_owned() }
 }

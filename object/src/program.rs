@@ -76,12 +76,10 @@ impl Kind {
 impl From<String> for Kind {
     fn from(word: String) -> Self {
         use Kind::*;
-        [
-            Xdp, Tc, Tracepoint, Kprobe, Kretprobe, Uprobe, Uretprobe, Fentry, Fexit,
-        ]
-        .into_iter()
-        .find(|kind| kind.as_str() == word)
-        .unwrap_or(Other(word))
+        [Xdp, Tc, Tracepoint, Kprobe, Kretprobe, Uprobe, Uretprobe, Fentry, Fexit]
+            .into_iter()
+            .find(|kind| kind.as_str() == word)
+            .unwrap_or(Other(word))
     }
 }
 
@@ -109,11 +107,7 @@ mod tests {
             ("xdp.frags/devmap", "xdp/devmap", Some("devmap")),
             ("tcx/ingress", "tc", Some("ingress")),
             ("classifier_main", "tc", None),
-            (
-                "tp/sched/sched_switch",
-                "tracepoint",
-                Some("sched/sched_switch"),
-            ),
+            ("tp/sched/sched_switch", "tracepoint", Some("sched/sched_switch")),
             ("?fentry.s/do_unlinkat", "fentry", Some("do_unlinkat")),
             ("uprobe//bin/sh:main", "uprobe", Some("/bin/sh:main")),
             ("kprobe/", "kprobe", None),

@@ -39,11 +39,7 @@ impl Callee {
 
     pub fn start(path: &Path) -> Self {
         let mut command = Command::new(path);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         let mut callee = Self { child, answers };
         callee.await_line();

@@ -31,12 +31,7 @@ impl Running {
             .stderr(stderr.try_clone().unwrap())
             .spawn()
             .unwrap_or_else(|error| panic!("cannot run {line}: {error}"));
-        Self {
-            line,
-            child,
-            stdout,
-            stderr,
-        }
+        Self { line, child, stdout, stderr }
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -115,12 +110,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            line,
-            code,
-            stdout,
-            stderr,
-        } = self;
+        let Self { line, code, stdout, stderr } = self;
         write!(f, "`{line}` ended with {code:?}\n{stdout}{stderr}")
     }
 }

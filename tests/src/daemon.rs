@@ -18,10 +18,7 @@ impl Daemon {
     pub fn start(root: &Path, log: &Path) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let mut command = Self::command(root);
-        command
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log);
+        command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         sys::die_with_this_thread(&mut command);
         let mut daemon = Self(command.spawn().unwrap());
         eventually("the daemon's socket accepts", || {
@@ -34,9 +31,7 @@ impl Daemon {
     pub fn command(root: &Path) -> Command {
         let mut command = Command::new(paths::program("bpfappd"));
         command.arg("--root").arg(root);
-        command
-            .env_remove("JOURNAL_STREAM")
-            .env_remove("NOTIFY_SOCKET");
+        command.env_remove("JOURNAL_STREAM").env_remove("NOTIFY_SOCKET");
         command
     }
 

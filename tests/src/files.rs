@@ -24,11 +24,7 @@ pub fn list(directory: impl AsRef<Path>) -> Vec<String> {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            found.extend(
-                list(entry.path())
-                    .iter()
-                    .map(|file| format!("{name}/{file}")),
-            );
+            found.extend(list(entry.path()).iter().map(|file| format!("{name}/{file}")));
         } else {
             found.push(name);
         }

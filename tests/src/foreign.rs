@@ -41,46 +41,27 @@ impl Foreign {
     /// Attaches XDP as `ip link` does.
     pub fn netlink_xdp(interface: &str, mode: XdpFlags) -> Self {
         Self::attach(Hook::Xdp, |program| {
-            Xdp::new(program)
-                .attach(kernel::ifindex(interface), mode)
-                .unwrap();
+            Xdp::new(program).attach(kernel::ifindex(interface), mode).unwrap();
             None
         })
     }
 
     /// Attaches as `tc filter add ... prio 1 bpf direct-action` does.
     pub fn tc_filter(hook: Hook, interface: &str) -> Self {
-        let point = if hook == Hook::Egress {
-            TC_EGRESS
-        } else {
-            TC_INGRESS
-        };
+        let point = if hook == Hook::Egress { TC_EGRESS } else { TC_INGRESS };
         Self::attach(hook, |program| {
             let mut filter = TcHook::new(program);
-            filter
-                .ifindex(kernel::ifindex(interface))
-                .attach_point(point)
-                .priority(1);
+            filter.ifindex(kernel::ifindex(interface)).attach_point(point).priority(1);
             filter.create().unwrap().attach().unwrap();
             None
         })
     }
 
     fn attach(hook: Hook, attach: impl FnOnce(BorrowedFd<'_>) -> Option<OwnedFd>) -> Self {
-        let name = if hook == Hook::Xdp {
-            "foreign_xdp"
-        } else {
-            "foreign_tc"
-        };
+        let name = if hook == Hook::Xdp { "foreign_xdp" } else { "foreign_tc" };
         let open = ObjectBuilder::default().open_file(paths::fixture("foreign"));
         let object = open.unwrap().load().unwrap();
-        let program = object
-            .progs()
-            .find(|program| program.name() == name)
-            .unwrap();
-        Self {
-            id: Program::id_from_fd(program.as_fd()).unwrap(),
-            _link: attach(program.as_fd()),
-        }
+        let program = object.progs().find(|program| program.name() == name).unwrap();
+        Self { id: Program::id_from_fd(program.as_fd()).unwrap(), _link: attach(program.as_fd()) }
     }
 }

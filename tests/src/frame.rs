@@ -130,18 +130,12 @@ pub(crate) fn round(from: &Port, to: &Port, port: Option<u16>, length: usize) ->
         match (frame.token == token, frame.port) {
             (false, _) => {}
             (true, MARKER) => {
-                return Round {
-                    probes,
-                    marker: Some(frame),
-                };
+                return Round { probes, marker: Some(frame) };
             }
             (true, _) => probes.push(frame),
         }
     }
-    Round {
-        probes,
-        marker: None,
-    }
+    Round { probes, marker: None }
 }
 
 /// Each CPU has its own receive queue, so only frames sent from one keep their order.

@@ -56,39 +56,24 @@ pub fn maps_of_size(max_entries: u32) -> usize {
 
 /// The ids of the links that run a program.
 pub fn links_of(program: u32) -> Vec<u32> {
-    links()
-        .filter(|link| link.prog_id == program)
-        .map(|link| link.id)
-        .collect()
+    links().filter(|link| link.prog_id == program).map(|link| link.id).collect()
 }
 
 /// Everything on a hook of an interface in this thread's namespace, in running order.
 pub fn attachments(interface: &str, hook: Hook) -> Vec<Attachment> {
     let index = ifindex(interface);
-    let attachment = |program, mode| Attachment {
-        program,
-        link: network_link(program, index),
-        mode,
-    };
+    let attachment =
+        |program, mode| Attachment { program, link: network_link(program, index), mode };
     if hook == Hook::Xdp {
         let found = sys::query_xdp(index).unwrap();
-        let modes = [
-            (found.drv_prog_id, "native"),
-            (found.skb_prog_id, "generic"),
-        ];
+        let modes = [(found.drv_prog_id, "native"), (found.skb_prog_id, "generic")];
         let used = modes.into_iter().filter(|&(program, _)| program != 0);
-        return used
-            .map(|(program, mode)| attachment(program, mode))
-            .collect();
+        return used.map(|(program, mode)| attachment(program, mode)).collect();
     }
     let mut found = Vec::new();
     if has_tcx() {
         let programs = sys::query_tcx(index, tcx_attach_type(hook)).unwrap();
-        found.extend(
-            programs
-                .into_iter()
-                .map(|program| attachment(program, "tcx")),
-        );
+        found.extend(programs.into_iter().map(|program| attachment(program, "tcx")));
     }
     let filters = tc(&format!("filter show dev {interface} {}", hook.name()));
     found.extend(filters.split(" id ").skip(1).map(|rest| Attachment {
@@ -118,9 +103,7 @@ fn network_link(program: u32, ifindex: i32) -> Option<u32> {
         LinkTypeInfo::Tcx(tcx) => tcx.ifindex.cast_signed() == ifindex,
         _ => false,
     };
-    links()
-        .find(|link| link.prog_id == program && on_interface(link))
-        .map(|link| link.id)
+    links().find(|link| link.prog_id == program && on_interface(link)).map(|link| link.id)
 }
 
 /// Unlike libbpf-rs's iterator, this goes on past a link that another test is just making.

@@ -36,15 +36,9 @@ impl Rig {
     #[track_caller]
     pub fn program_id(&self, app: &str, name: &str) -> u32 {
         // A program that is loaded for one function has that function in its pin's name.
-        let pins = std::fs::read_dir(self.pin(app, "programs"))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let pins = std::fs::read_dir(self.pin(app, "programs")).into_iter().flatten().flatten();
         let for_function = pins.map(|pin| pin.path()).find(|pin| {
-            pin.file_name()
-                .unwrap()
-                .to_string_lossy()
-                .starts_with(&format!("{name}+"))
+            pin.file_name().unwrap().to_string_lossy().starts_with(&format!("{name}+"))
         });
         let pin = for_function.unwrap_or_else(|| self.pin(app, &format!("programs/{name}")));
         match sys::open_pin(&pin) {
@@ -103,10 +97,7 @@ impl Map {
     /// An entry's value: one for each CPU in a per-CPU map, and none if it is absent.
     pub fn values(&self, key: &[u8]) -> Vec<Vec<u8>> {
         if self.0.map_type().is_percpu() {
-            self.0
-                .lookup_percpu(key, MapFlags::ANY)
-                .unwrap()
-                .unwrap_or_default()
+            self.0.lookup_percpu(key, MapFlags::ANY).unwrap().unwrap_or_default()
         } else {
             Vec::from_iter(self.0.lookup(key, MapFlags::ANY).unwrap())
         }
@@ -115,10 +106,7 @@ impl Map {
     /// The 64-bit number that an entry starts with, summed over CPUs; 0 if it is absent.
     pub fn number(&self, key: u32) -> u64 {
         let values = self.values(&key.to_ne_bytes());
-        values
-            .iter()
-            .map(|value| u64::from_ne_bytes(*value.first_chunk().unwrap()))
-            .sum()
+        values.iter().map(|value| u64::from_ne_bytes(*value.first_chunk().unwrap())).sum()
     }
 
     /// Sets a 64-bit entry, on every CPU in a per-CPU map.

@@ -20,9 +20,7 @@ impl Process {
     }
 
     pub fn descriptors(self) -> usize {
-        fs::read_dir(format!("/proc/{}/fd", self.0))
-            .unwrap()
-            .count()
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
     }
 
     /// How often its threads have gone to sleep, and so how often they were woken.

@@ -33,11 +33,7 @@ impl Rig {
     pub fn without_daemon() -> Self {
         let sandbox = Sandbox::enter();
         let root = Path::new(SCRATCH).join("root");
-        let rig = Self {
-            daemon: RefCell::default(),
-            sandbox,
-            root,
-        };
+        let rig = Self { daemon: RefCell::default(), sandbox, root };
         fs::create_dir(&rig.root).unwrap();
         fs::create_dir(rig.scratch("")).unwrap();
         rig
@@ -51,10 +47,7 @@ impl Rig {
 
     /// For a test that traces the whole machine, which must be one that can be thrown away.
     pub fn start_in_guest() -> Self {
-        assert!(
-            wait::is_emulated(),
-            "this test needs a guest: run `scripts/test guest`"
-        );
+        assert!(wait::is_emulated(), "this test needs a guest: run `scripts/test guest`");
         Self::start()
     }
 
@@ -174,10 +167,7 @@ impl Rig {
 
     pub fn ctl_command(&self, arguments: &str) -> Command {
         let mut command = Command::new(paths::program("bpfappctl"));
-        command
-            .arg("--root")
-            .arg(&self.root)
-            .args(arguments.split_whitespace());
+        command.arg("--root").arg(&self.root).args(arguments.split_whitespace());
         command.current_dir(self.scratch(""));
         command
     }
@@ -199,21 +189,13 @@ impl Rig {
     #[track_caller]
     pub fn statuses(&self) -> Vec<Status> {
         let list = self.ctl("status --json").json();
-        list.as_array()
-            .unwrap()
-            .iter()
-            .cloned()
-            .map(Status)
-            .collect()
+        list.as_array().unwrap().iter().cloned().map(Status).collect()
     }
 
     #[track_caller]
     pub fn names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self
-            .statuses()
-            .iter()
-            .map(|status| status.name().to_owned())
-            .collect();
+        let mut names: Vec<_> =
+            self.statuses().iter().map(|status| status.name().to_owned()).collect();
         names.sort();
         names
     }
@@ -223,10 +205,7 @@ impl Rig {
     pub fn until(&self, name: &str, state: &str) -> Status {
         let mut last = None;
         wait::poll(|| {
-            last = self
-                .statuses()
-                .into_iter()
-                .find(|status| status.name() == name);
+            last = self.statuses().into_iter().find(|status| status.name() == name);
             last.as_ref().is_some_and(|status| status["state"] == state)
         });
         last.expect("the application never appeared").is(state)
@@ -235,18 +214,12 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        let death = self
-            .daemon
-            .take()
-            .and_then(|mut daemon| daemon.exit_status());
+        let death = self.daemon.take().and_then(|mut daemon| daemon.exit_status());
         let log = self.log();
         let crashed = death.is_some() || log.contains("panicked at");
         if crashed || thread::panicking() {
             eprintln!("---- the daemon's log ----\n{log}---- its exit: {death:?} ----");
         }
-        assert!(
-            !crashed || thread::panicking(),
-            "the daemon or its worker crashed"
-        );
+        assert!(!crashed || thread::panicking(), "the daemon or its worker crashed");
     }
 }

@@ -21,13 +21,7 @@ impl Sandbox {
     pub fn enter() -> Self {
         // Tokio opens a process-wide pipe at its first use, and each descriptor table needs it.
         static TOKIO: Once = Once::new();
-        TOKIO.call_once(|| {
-            drop(
-                tokio::runtime::Builder::new_current_thread()
-                    .enable_io()
-                    .build(),
-            )
-        });
+        TOKIO.call_once(|| drop(tokio::runtime::Builder::new_current_thread().enable_io().build()));
 
         // With a shared descriptor table, another test's fork would hold this test's files open.
         unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_FILES)
@@ -36,9 +30,7 @@ impl Sandbox {
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
         let tmpfs = Some("tmpfs");
         mount(tmpfs, SCRATCH, tmpfs, MsFlags::empty(), Some("mode=755")).unwrap();
-        let sandbox = Self {
-            mount_namespace: fs::read_link("/proc/thread-self/ns/mnt").unwrap(),
-        };
+        let sandbox = Self { mount_namespace: fs::read_link("/proc/thread-self/ns/mnt").unwrap() };
         sandbox.renew_network();
         sandbox
     }

@@ -16,10 +16,7 @@ impl Status {
 
     #[track_caller]
     pub fn is_enforced(self, enforced: bool) -> Self {
-        assert!(
-            self["enforced"] == enforced,
-            "expected enforced = {enforced}: {self:?}"
-        );
+        assert!(self["enforced"] == enforced, "expected enforced = {enforced}: {self:?}");
         self
     }
 
@@ -29,10 +26,7 @@ impl Status {
         let mut said = self.message().to_owned();
         said.extend(self.links().iter().map(|link| text(&link["message"])));
         for word in words {
-            assert!(
-                said.contains(word),
-                "expected {word:?} in a message: {self:?}"
-            );
+            assert!(said.contains(word), "expected {word:?} in a message: {self:?}");
         }
         self
     }
@@ -57,9 +51,7 @@ impl Status {
 
     pub fn links(&self) -> Vec<&Value> {
         let programs = elements(&self["programs"]).iter();
-        programs
-            .flat_map(|program| elements(&program["links"]))
-            .collect()
+        programs.flat_map(|program| elements(&program["links"])).collect()
     }
 
     /// The application's only link.
@@ -72,10 +64,7 @@ impl Status {
 
     /// The targets of the links in a state, sorted.
     pub fn targets(&self, state: &str) -> Vec<&str> {
-        let links = self
-            .links()
-            .into_iter()
-            .filter(|link| link["state"] == state);
+        let links = self.links().into_iter().filter(|link| link["state"] == state);
         let mut targets: Vec<_> = links.map(|link| text(&link["target"])).collect();
         targets.sort_unstable();
         targets

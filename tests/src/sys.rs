@@ -18,11 +18,7 @@ use libbpf_rs::libbpf_sys as bpf;
 use nix::sys::{prctl, signal::Signal};
 
 fn check(result: i32) -> io::Result<i32> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
-    }
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// # Safety
@@ -60,14 +56,7 @@ pub fn create_link(
         ..Default::default()
     };
     // SAFETY: the options state their size, and the call returns a new descriptor.
-    unsafe {
-        own(bpf::bpf_link_create(
-            program.as_raw_fd(),
-            ifindex,
-            kind,
-            &options,
-        ))
-    }
+    unsafe { own(bpf::bpf_link_create(program.as_raw_fd(), ifindex, kind, &options)) }
 }
 
 pub fn link_ids() -> impl Iterator<Item = u32> {
@@ -86,10 +75,8 @@ fn ids(get_next: impl Fn(u32, &mut u32) -> i32) -> impl Iterator<Item = u32> {
 }
 
 pub fn query_xdp(ifindex: i32) -> io::Result<bpf::bpf_xdp_query_opts> {
-    let mut options = bpf::bpf_xdp_query_opts {
-        sz: size_of::<bpf::bpf_xdp_query_opts>(),
-        ..Default::default()
-    };
+    let mut options =
+        bpf::bpf_xdp_query_opts { sz: size_of::<bpf::bpf_xdp_query_opts>(), ..Default::default() };
     // SAFETY: `options` is valid for the size that it states.
     check(unsafe { bpf::bpf_xdp_query(ifindex, 0, &mut options) })?;
     Ok(options)
@@ -101,14 +88,7 @@ pub fn query_tcx(ifindex: i32, kind: u32) -> io::Result<Vec<u32>> {
     let mut count = ids.len() as u32;
     // SAFETY: `ids` has room for `count` ids, and the flags may be null.
     check(unsafe {
-        bpf::bpf_prog_query(
-            ifindex,
-            kind,
-            0,
-            ptr::null_mut(),
-            ids.as_mut_ptr(),
-            &mut count,
-        )
+        bpf::bpf_prog_query(ifindex, kind, 0, ptr::null_mut(), ids.as_mut_ptr(), &mut count)
     })?;
     Ok(ids[..count as usize].to_vec())
 }

@@ -53,10 +53,7 @@ impl Traffic {
             }
             seen
         });
-        let traffic = Self {
-            progress,
-            thread: Some(thread),
-        };
+        let traffic = Self { progress, thread: Some(thread) };
         traffic.flow();
         traffic
     }
@@ -65,9 +62,7 @@ impl Traffic {
     #[track_caller]
     pub fn flow(&self) {
         let target = self.progress.rounds.load(Relaxed) + 3;
-        eventually("traffic flows", || {
-            self.progress.rounds.load(Relaxed) >= target
-        });
+        eventually("traffic flows", || self.progress.rounds.load(Relaxed) >= target);
     }
 
     #[track_caller]
@@ -81,10 +76,7 @@ impl Traffic {
     #[track_caller]
     pub fn had_no_gap(self) -> Seen {
         let seen = self.stop();
-        assert!(
-            seen.leaked == 0 && seen.lost == 0,
-            "there was a gap: {seen:?}"
-        );
+        assert!(seen.leaked == 0 && seen.lost == 0, "there was a gap: {seen:?}");
         seen
     }
 
@@ -92,10 +84,7 @@ impl Traffic {
     #[track_caller]
     pub fn saw_only(self, trails: &[&[u8]]) -> Seen {
         let seen = self.had_no_gap();
-        assert_eq!(
-            seen.trails,
-            trails.iter().map(|trail| trail.to_vec()).collect()
-        );
+        assert_eq!(seen.trails, trails.iter().map(|trail| trail.to_vec()).collect());
         seen
     }
 }

@@ -34,9 +34,7 @@ impl Wire {
 
     pub fn with_mtu(name: &str, mtu: u32) -> Self {
         let peer = format!("peer-{name}");
-        ip(&format!(
-            "link add {name} up mtu {mtu} type veth peer name {peer} mtu {mtu}"
-        ));
+        ip(&format!("link add {name} up mtu {mtu} type veth peer name {peer} mtu {mtu}"));
         ip(&format!("link set {peer} up"));
         Self::open(None, name, &peer)
     }
@@ -44,9 +42,7 @@ impl Wire {
     pub fn in_namespace(namespace: &str, name: &str) -> Self {
         let peer = format!("peer-{namespace}");
         within(namespace, || {});
-        ip(&format!(
-            "link add {peer} up type veth peer name {name} netns {namespace}"
-        ));
+        ip(&format!("link add {peer} up type veth peer name {name} netns {namespace}"));
         ip(&format!("-n {namespace} link set {name} up"));
         Self::open(Some(namespace), name, &peer)
     }
@@ -70,17 +66,11 @@ impl Wire {
 
     /// The same wire, with frames that pass `hook` and queries about it. At first that is XDP.
     pub fn at(&self, hook: Hook) -> Self {
-        Self {
-            hook,
-            ..self.clone()
-        }
+        Self { hook, ..self.clone() }
     }
 
     pub fn with_frames_of(&self, length: usize) -> Self {
-        Self {
-            length,
-            ..self.clone()
-        }
+        Self { length, ..self.clone() }
     }
 
     /// Sends one frame to a UDP port, and returns it if it came through.
@@ -127,12 +117,7 @@ impl Wire {
             last = self.try_round(None).marker.map(|frame| frame.trail);
             last.as_deref() == Some(expected)
         });
-        assert_eq!(
-            last.as_deref(),
-            Some(expected),
-            "the trail on {}",
-            self.name
-        );
+        assert_eq!(last.as_deref(), Some(expected), "the trail on {}", self.name);
     }
 
     /// The next frame that was sent out of this interface by something else.
@@ -159,11 +144,7 @@ impl Wire {
     #[track_caller]
     pub fn attachment(&self) -> Attachment {
         let all = self.attachments();
-        assert!(
-            all.len() == 1,
-            "expected one program on {}: {all:?}",
-            self.name
-        );
+        assert!(all.len() == 1, "expected one program on {}: {all:?}", self.name);
         all[0]
     }
 
@@ -171,13 +152,9 @@ impl Wire {
     pub fn detach(&self) {
         match self.attachment().link {
             Some(link) => kernel::detach_link(link),
-            None => drop(self.inside(|| {
-                tc(&format!(
-                    "filter del dev {} {}",
-                    self.name,
-                    self.hook.name()
-                ))
-            })),
+            None => drop(
+                self.inside(|| tc(&format!("filter del dev {} {}", self.name, self.hook.name()))),
+            ),
         }
     }
 

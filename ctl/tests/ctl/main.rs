@@ -31,10 +31,7 @@ impl Root {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_bpfappctl"));
-        command
-            .args(arguments)
-            .env("BPFAPP_ROOT", self.0.path())
-            .current_dir(self.0.path());
+        command.args(arguments).env("BPFAPP_ROOT", self.0.path()).current_dir(self.0.path());
         command
     }
 

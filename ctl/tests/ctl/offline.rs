@@ -8,18 +8,12 @@ use crate::{Ran, Root, closed_pipe, fixture};
 #[test]
 fn check_reports_every_file_and_merges_overrides() {
     let root = Root::new();
-    let drop_in = format!(
-        "bytecode = {:?}\n[programs.pass]\n",
-        fixture(&root, "values")
-    );
+    let drop_in = format!("bytecode = {:?}\n[programs.pass]\n", fixture(&root, "values"));
     for name in ["good.toml", "bad.toml"] {
         root.write(name, &drop_in);
     }
     root.write("bad.d/10.toml", "[globals]\nsmall = 256\n");
-    assert_eq!(
-        root.run(&["check", "good.toml"]).succeeds(),
-        "good.toml: ok\n"
-    );
+    assert_eq!(root.run(&["check", "good.toml"]).succeeds(), "good.toml: ok\n");
 
     let ran = root.run(&["check", "bad.toml", "absent.toml", "good.toml"]);
     ran.fails(1, "bad.d/10.toml:2: ");
@@ -33,14 +27,8 @@ fn init_shows_initial_values_that_can_be_uncommented() {
     let root = Root::new();
     let path = fixture(&root, "values");
     let starter = root.run(&["init", "tests/object/values.bpf.o"]).succeeds();
-    assert!(
-        starter.contains("# level = \"LOUD\"  # enum level\n"),
-        "{starter}"
-    );
-    assert!(
-        starter.contains("\"10.0.0.1\" }]  # struct rule[2]\n"),
-        "{starter}"
-    );
+    assert!(starter.contains("# level = \"LOUD\"  # enum level\n"), "{starter}");
+    assert!(starter.contains("\"10.0.0.1\" }]  # struct rule[2]\n"), "{starter}");
     root.write("elsewhere/app.toml", &starter);
     root.run(&["check", "elsewhere/app.toml"]).succeeds();
 
@@ -66,37 +54,26 @@ fn init_links_only_programs_whose_sections_name_a_target() {
     let linked = |text: &str| {
         root.write("app.toml", text);
         let application = Application::check(&root.path("app.toml")).unwrap();
-        application
-            .links()
-            .map(|(name, ..)| name)
-            .collect::<Vec<_>>()
-            .join(" ")
+        application.links().map(|(name, ..)| name).collect::<Vec<_>>().join(" ")
     };
     let starter = root.run(&["init", &fixture(&root, "sections")]).succeeds();
     assert_eq!(linked(&starter), "on_kill on_malloc");
-    let uncommented = starter
-        .replace("# links", "links")
-        .replace("# [programs", "[programs");
-    assert_eq!(
-        linked(&uncommented),
-        "any_function any_library leaving on_kill on_malloc unplaced"
-    );
+    let uncommented = starter.replace("# links", "links").replace("# [programs", "[programs");
+    assert_eq!(linked(&uncommented), "any_function any_library leaving on_kill on_malloc unplaced");
 }
 
 #[test]
 fn init_handles_maps_and_huge_variables_and_refuses_other_files() {
     let root = Root::new();
-    for (name, expected) in [
-        ("maps", "# [maps.sized]  # bloom_filter\n"),
-        ("intricate", "too large to show"),
-    ] {
+    for (name, expected) in
+        [("maps", "# [maps.sized]  # bloom_filter\n"), ("intricate", "too large to show")]
+    {
         let starter = root.run(&["init", &fixture(&root, name)]).succeeds();
         assert!(starter.contains(expected), "{starter}");
         root.write("app.toml", starter);
         root.run(&["check", "app.toml"]).succeeds();
     }
-    root.run(&["init", "app.toml"])
-        .fails(1, "app.toml: not an ELF file");
+    root.run(&["init", "app.toml"]).fails(1, "app.toml: not an ELF file");
 }
 
 #[test]
@@ -112,10 +89,7 @@ fn cat_prints_valid_toml_with_its_sources() {
 
     let text = root.run(&["cat", "fw"]).succeeds();
     let expected = "description = \"\\u001b[2J\"\nglobals = { a = 1, b = 2 }";
-    assert_eq!(
-        text.parse::<toml::Table>().unwrap(),
-        expected.parse().unwrap()
-    );
+    assert_eq!(text.parse::<toml::Table>().unwrap(), expected.parse().unwrap());
     for part in [
         "etc/bpfapp/apps.d/fw.toml:3\n",
         "usr/lib/bpfapp/apps.d/fw.toml (hidden)\n",
@@ -126,13 +100,8 @@ fn cat_prints_valid_toml_with_its_sources() {
     assert!(!text.contains('\x1b'));
 
     symlink("/dev/null", root.path("etc/bpfapp/control.d/fw.toml")).unwrap();
-    assert!(
-        root.run(&["cat", "fw"])
-            .succeeds()
-            .contains("masks the application")
-    );
-    root.run(&["cat", "other"])
-        .fails(1, "no application \"other\"");
+    assert!(root.run(&["cat", "fw"]).succeeds().contains("masks the application"));
+    root.run(&["cat", "other"]).fails(1, "no application \"other\"");
 }
 
 #[test]
@@ -140,8 +109,7 @@ fn wrong_usage_exits_2() {
     let root = Root::new();
     root.run(&[]).fails(2, "Usage:");
     root.run(&["check"]).fails(2, "FILE");
-    root.run(&["wait", "--timeout", "nan"])
-        .fails(2, "number of seconds");
+    root.run(&["wait", "--timeout", "nan"]).fails(2, "number of seconds");
     let ran = root.run(&["remove", "../\x1b[2J"]);
     ran.fails(2, "cannot name an application");
     assert!(!ran.stderr.contains('\x1b'));
@@ -150,12 +118,9 @@ fn wrong_usage_exits_2() {
 #[test]
 fn an_absent_daemon_is_named_with_the_way_to_start_it() {
     let root = Root::new();
-    root.run(&["status"])
-        .fails(1, "start it with: bpfappd --root ");
-    root.run(&["reload", "--root", "other"])
-        .fails(1, "other/run/bpfapp/private");
-    root.run(&["wait", "--timeout", "0"])
-        .fails(1, "bpfappd is not running");
+    root.run(&["status"]).fails(1, "start it with: bpfappd --root ");
+    root.run(&["reload", "--root", "other"]).fails(1, "other/run/bpfapp/private");
+    root.run(&["wait", "--timeout", "0"]).fails(1, "bpfappd is not running");
 }
 
 #[test]
@@ -163,10 +128,7 @@ fn a_closed_pipe_is_no_error_but_a_full_disk_is() {
     let root = Root::new();
     let mut command = root.command(&["completions", "bash"]);
     Ran::from(command.stdout(closed_pipe()).output().unwrap()).succeeds();
-    let full = std::fs::File::options()
-        .write(true)
-        .open("/dev/full")
-        .unwrap();
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
     Ran::from(command.stdout(full).output().unwrap()).fails(1, "cannot write the output");
 }
 
@@ -174,17 +136,10 @@ fn a_closed_pipe_is_no_error_but_a_full_disk_is() {
 fn completions_and_man_pages_cover_the_commands() {
     let root = Root::new();
     for shell in ["bash", "zsh", "fish"] {
-        assert!(
-            root.run(&["completions", shell])
-                .succeeds()
-                .contains("runtime")
-        );
+        assert!(root.run(&["completions", shell]).succeeds().contains("runtime"));
     }
     root.run(&["man", "pages/man1"]).succeeds();
     for page in ["bpfappctl", "bpfappctl-wait", "bpfappctl-map-dump"] {
-        assert!(
-            root.path(&format!("pages/man1/{page}.1")).is_file(),
-            "{page}"
-        );
+        assert!(root.path(&format!("pages/man1/{page}.1")).is_file(), "{page}");
     }
 }

@@ -70,20 +70,10 @@ impl Daemon {
         let (stream, _) = soon(listener.accept()).await.unwrap();
         let statuses = Arc::new(Mutex::new(statuses));
         let (sender, questions) = mpsc::unbounded_channel();
-        let manager = Manager {
-            statuses: statuses.clone(),
-            questions: sender,
-        };
+        let manager = Manager { statuses: statuses.clone(), questions: sender };
         let builder = zbus::connection::Builder::unix_stream(stream.into_std().unwrap());
-        let builder = builder
-            .server(zbus::Guid::generate())
-            .p2p()
-            .serve_at(MANAGER_PATH, manager);
-        Self {
-            connection: builder.build().await.unwrap(),
-            statuses,
-            questions,
-        }
+        let builder = builder.server(zbus::Guid::generate()).p2p().serve_at(MANAGER_PATH, manager);
+        Self { connection: builder.build().await.unwrap(), statuses, questions }
     }
 
     async fn change(&self, status: Status) {
@@ -119,11 +109,7 @@ async fn run(root: &Root, command: Command, statuses: &[Status]) -> Ran {
 }
 
 fn status(name: &str, state: State) -> Status {
-    let message = if state == State::Failed {
-        "the reason"
-    } else {
-        ""
-    };
+    let message = if state == State::Failed { "the reason" } else { "" };
     Status {
         name: name.into(),
         state,
@@ -144,11 +130,7 @@ async fn wait_outlasts_a_restart_and_asks_again_only_on_a_signal() {
 
     let mut second = Daemon::accept(listen(&root), statuses).await;
     soon(second.questions.recv()).await;
-    assert!(
-        timeout(Duration::from_millis(500), second.questions.recv())
-            .await
-            .is_err()
-    );
+    assert!(timeout(Duration::from_millis(500), second.questions.recv()).await.is_err());
     // More signals than the client's queue holds.
     for _ in 0..500 {
         second.change(status("a", State::Waiting)).await;
@@ -160,36 +142,19 @@ async fn wait_outlasts_a_restart_and_asks_again_only_on_a_signal() {
 #[tokio::test]
 async fn wait_says_why_each_is_not_enforced() {
     let root = Root::new();
-    let statuses = [
-        status("a", State::Ready),
-        status("b", State::Failed),
-        status("c", State::Disabled),
-    ];
-    let ran = run(
-        &root,
-        root.command(&["wait", "a", "b", "c", "d", "--timeout", "0"]),
-        &statuses,
-    )
-    .await;
-    ran.fails(
-        1,
-        "after 0 s\nb: failed\n  the reason\nc: disabled\nd: no such application\n",
-    );
-    run(
-        &root,
-        root.command(&["wait", "a", "--timeout", "0"]),
-        &statuses,
-    )
-    .await
-    .succeeds();
+    let statuses =
+        [status("a", State::Ready), status("b", State::Failed), status("c", State::Disabled)];
+    let ran =
+        run(&root, root.command(&["wait", "a", "b", "c", "d", "--timeout", "0"]), &statuses).await;
+    ran.fails(1, "after 0 s\nb: failed\n  the reason\nc: disabled\nd: no such application\n");
+    run(&root, root.command(&["wait", "a", "--timeout", "0"]), &statuses).await.succeeds();
 }
 
 #[test]
 fn wait_gives_up_on_a_daemon_that_hangs() {
     let root = Root::new();
     let _silent = listen(&root);
-    root.run(&["wait", "--timeout", "0.1"])
-        .fails(1, "does not answer");
+    root.run(&["wait", "--timeout", "0.1"]).fails(1, "does not answer");
 }
 
 #[tokio::test]
@@ -198,13 +163,8 @@ async fn the_exit_status_covers_only_what_is_shown() {
     let statuses = [status("a", State::Ready), status("b", State::Failed)];
     let all = run(&root, root.command(&["status", "--json"]), &statuses).await;
     assert_eq!(all.code, Some(1));
-    assert_eq!(
-        serde_json::from_str::<Vec<Status>>(&all.stdout).unwrap(),
-        statuses
-    );
-    let one = run(&root, root.command(&["status", "a", "--json"]), &statuses)
-        .await
-        .succeeds();
+    assert_eq!(serde_json::from_str::<Vec<Status>>(&all.stdout).unwrap(), statuses);
+    let one = run(&root, root.command(&["status", "a", "--json"]), &statuses).await.succeeds();
     assert_eq!(serde_json::from_str::<Status>(&one).unwrap(), statuses[0]);
 }
 
@@ -212,17 +172,8 @@ async fn the_exit_status_covers_only_what_is_shown() {
 async fn a_dump_streams_and_stops_quietly_when_its_reader_leaves() {
     let root = Root::new();
     let dump = |map| root.command(&["map", "dump", "a", map]);
-    assert_eq!(
-        run(&root, dump("counts"), &[])
-            .await
-            .succeeds()
-            .lines()
-            .count(),
-        DUMP_LINES
-    );
-    run(&root, dump("other"), &[])
-        .await
-        .fails(1, "no map other");
+    assert_eq!(run(&root, dump("counts"), &[]).await.succeeds().lines().count(), DUMP_LINES);
+    run(&root, dump("other"), &[]).await.fails(1, "no map other");
     let mut unread = dump("counts");
     unread.stdout(closed_pipe());
     run(&root, unread, &[]).await.succeeds();

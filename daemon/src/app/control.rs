@@ -28,9 +28,7 @@ impl App {
     pub(super) fn control(&mut self, control: Control) -> Result<(), Error> {
         let unsettled = self.trouble.is_some() || self.to_adopt.is_some();
         if !self.take_stock(Cause::default()) {
-            return Err(Error::Failed(
-                self.trouble.iter().map(Fault::to_string).collect(),
-            ));
+            return Err(Error::Failed(self.trouble.iter().map(Fault::to_string).collect()));
         }
         if unsettled {
             self.pass(Cause::TARGETS);
@@ -53,20 +51,11 @@ impl App {
                 "the source {source:?} is not an absolute path"
             )));
         }
-        let cause = if options.force == Some(true) {
-            Cause::FORCE
-        } else {
-            Cause::default()
-        };
+        let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
         let outcome = self.try_and_keep(text, &source, &file, cause | Cause::FILES);
         // A runtime copy would hide the lasting one.
-        let outcome = outcome.and_then(|()| {
-            if runtime {
-                Ok(())
-            } else {
-                self.remove_applied(true).map(drop)
-            }
-        });
+        let outcome = outcome
+            .and_then(|()| if runtime { Ok(()) } else { self.remove_applied(true).map(drop) });
         self.sweep_objects(&directory);
         if outcome.is_ok() {
             self.pass(Cause::FILES);
@@ -94,24 +83,16 @@ impl App {
         let text = original.relocate(text, &copy)?;
         let copy = file.with_file_name(copy);
 
-        let listing = Listing {
-            main: Some(file.into()),
-            ..Listing::find(&self.context.paths, &self.name)?
-        };
+        let listing =
+            Listing { main: Some(file.into()), ..Listing::find(&self.context.paths, &self.name)? };
         let read = |path: &Path| {
-            if path == file {
-                Fragment::parse(file, &text)
-            } else {
-                read_fragment(path)
-            }
+            if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
         };
         let fragments = Definition::fragments(&listing, read);
         let is_enabled = Definition::disabled_by(&fragments).is_none();
         let definition = Definition::merge(&self.name, fragments)?;
         let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
-        let overridden = overridden
-            .map(|at| Bytecode::read(at, exclude_writers))
-            .transpose()?;
+        let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
         let running = overridden.as_ref().unwrap_or(&bytecode);
         let record = Record::new(Application::bind(&definition, running)?)?;
 
@@ -129,8 +110,7 @@ impl App {
 
     /// Where the text of `file` waits until `record` runs.
     fn draft_of(&self, record: &Record, file: &Path) -> PathBuf {
-        file.with_file_name(objects_of(&self.name))
-            .join(format!("{}.draft", record.digest.short()))
+        file.with_file_name(objects_of(&self.name)).join(format!("{}.draft", record.digest.short()))
     }
 
     /// A crash can come between a version's commit and its file's.
@@ -167,9 +147,7 @@ impl App {
             self.files.accept(Listing::default());
         }
         self.pass(Cause::FILES);
-        self.trouble
-            .as_ref()
-            .map_or(Ok(()), |fault| Err(Error::Failed(fault.to_string())))
+        self.trouble.as_ref().map_or(Ok(()), |fault| Err(Error::Failed(fault.to_string())))
     }
 
     /// Returns whether `apply` had written a file there.
@@ -208,9 +186,7 @@ impl App {
         let setting = Some(enable).filter(|_| !enable || off_anyway);
 
         listing.overrides.extend(setting.map(|_| ours.clone()));
-        listing
-            .overrides
-            .sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+        listing.overrides.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
         let read = |path: &Path| match path == ours {
             true => Fragment::parse(path, &format!("enable = {enable}")),
             false => read_fragment(path),
@@ -232,9 +208,7 @@ impl App {
     }
 
     fn override_file(&self) -> PathBuf {
-        self.name
-            .overrides_in(&self.context.paths.control(false))
-            .join(ENABLE_OVERRIDE)
+        self.name.overrides_in(&self.context.paths.control(false)).join(ENABLE_OVERRIDE)
     }
 
     fn set_override(&mut self, enable: Option<bool>) -> Result<(), Fault> {

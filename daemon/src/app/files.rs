@@ -72,11 +72,7 @@ impl Files {
 
     /// When an absent file will count as deleted.
     pub fn due(&self) -> Option<Instant> {
-        self.known
-            .values()
-            .flatten()
-            .max()
-            .map(|since| *since + GRACE)
+        self.known.values().flatten().max().map(|since| *since + GRACE)
     }
 
     /// `None` while a file may only be on its way back; never with `at_once`.
@@ -99,10 +95,8 @@ impl Files {
                 Err(fault) => return Some(Desired::Broken(fault)),
             };
             let had_files = |directory| self.known.keys().any(|file| file.starts_with(directory));
-            if let Some((_, fault)) = listing
-                .unreadable
-                .iter()
-                .find(|(directory, _)| had_files(directory))
+            if let Some((_, fault)) =
+                listing.unreadable.iter().find(|(directory, _)| had_files(directory))
             {
                 return Some(Desired::Broken(fault.clone()));
             }
@@ -112,9 +106,7 @@ impl Files {
                 return Some(desired);
             }
         }
-        Some(Desired::Broken(
-            Fault::new(format!("the files of {name} keep changing")).passing(),
-        ))
+        Some(Desired::Broken(Fault::new(format!("the files of {name} keep changing")).passing()))
     }
 
     pub fn accept(&mut self, listing: Listing) {
@@ -129,18 +121,10 @@ fn list_and_follow(name: &Name, context: &Context) -> Result<Listing, Fault> {
     let mut listing = Listing::find(&context.paths, name);
     let mut routes = Routes::default();
     if context.settings().watch {
-        let overrides = context
-            .paths
-            .drop_ins()
-            .map(|directory| name.overrides_in(&directory));
-        let overrides = overrides
-            .iter()
-            .filter(|directory| directory.symlink_metadata().is_ok());
+        let overrides = context.paths.drop_ins().map(|directory| name.overrides_in(&directory));
+        let overrides = overrides.iter().filter(|directory| directory.symlink_metadata().is_ok());
         overrides.for_each(|directory| routes.add_directory(directory));
-        let links = listing
-            .iter()
-            .flat_map(Listing::files)
-            .filter(|file| file.is_symlink());
+        let links = listing.iter().flat_map(Listing::files).filter(|file| file.is_symlink());
         links.for_each(|link| routes.add_file(link));
     }
     if context.watcher.follow(&Owner::Files(name.clone()), routes) {

@@ -30,19 +30,14 @@ pub fn give(context: &Context, entry: &Entry) {
         // Which interface is the primary one, only a pass knows.
         if members.iter().any(|member| member.primary)
             || !matches!(
-                context
-                    .hooks
-                    .observe(id, |member| member.application == entry.name),
+                context.hooks.observe(id, |member| member.application == entry.name),
                 Observation::Lost
             )
         {
             continue;
         }
         aid.claimed.insert(id);
-        let claim = Claim {
-            unless_present: true,
-            ..Claim::new(&entry.name, members, Some(site))
-        };
+        let claim = Claim { unless_present: true, ..Claim::new(&entry.name, members, Some(site)) };
         // A failure is for the next pass to meet and report.
         let _ = context.hooks.claim(id, claim, &mut None);
     }

@@ -33,13 +33,7 @@ impl<'a> InterfaceFinder<'a> {
         primaries: &'a HashMap<u64, Primary>,
         at_once: bool,
     ) -> Self {
-        Self {
-            network,
-            version,
-            primaries,
-            at_once,
-            generic: None,
-        }
+        Self { network, version, primaries, at_once, generic: None }
     }
 
     pub fn add(
@@ -64,12 +58,8 @@ impl<'a> InterfaceFinder<'a> {
             true => self.primary(wanted, link, &namespace, &table)?,
             false => None,
         };
-        let maps: BTreeMap<_, _> = self
-            .version
-            .maps
-            .iter()
-            .map(|(name, map)| (name.clone(), map.id))
-            .collect();
+        let maps: BTreeMap<_, _> =
+            self.version.maps.iter().map(|(name, map)| (name.clone(), map.id)).collect();
 
         let mut matched = Vec::new();
         for (&ifindex, name) in table.iter() {
@@ -78,11 +68,7 @@ impl<'a> InterfaceFinder<'a> {
                 continue;
             }
             matched.push(name.as_str());
-            let id = HookId {
-                netns: namespace.cookie,
-                ifindex,
-                hook: link.hook,
-            };
+            let id = HookId { netns: namespace.cookie, ifindex, hook: link.hook };
             let member = Member {
                 application: self.version.application().name.clone(),
                 program: source.instance.program.clone(),
@@ -97,22 +83,13 @@ impl<'a> InterfaceFinder<'a> {
             };
             let (_, members) = wanted.hooks.entry(id).or_insert_with(|| {
                 let mode = self.mode_for(link, name, is_primary);
-                (
-                    Site {
-                        namespace: namespace.clone(),
-                        label: link.label(name),
-                        mode,
-                    },
-                    Vec::new(),
-                )
+                (Site { namespace: namespace.clone(), label: link.label(name), mode }, Vec::new())
             });
             // Links that overlap and say the same run the program once.
-            match members.iter_mut().find(|other| {
-                Member {
-                    primary: is_primary,
-                    ..(*other).clone()
-                } == member
-            }) {
+            match members
+                .iter_mut()
+                .find(|other| Member { primary: is_primary, ..(*other).clone() } == member)
+            {
                 Some(same) => same.primary |= is_primary,
                 None => members.push(member),
             }
@@ -122,18 +99,12 @@ impl<'a> InterfaceFinder<'a> {
         }
 
         let missing = link.interfaces.missing(&matched).into_iter();
-        let missing = missing.map(|name| {
-            (
-                link.label(&name),
-                format!("no interface {}", link.label(name)),
-            )
-        });
+        let missing =
+            missing.map(|name| (link.label(&name), format!("no interface {}", link.label(name))));
         let no_route = (link.interfaces.primary && primary.is_none())
             .then(|| (link.label("primary"), "no default route".into()));
         for (label, awaited) in missing.chain(no_route) {
-            wanted
-                .attachments
-                .push(source.attachment(label, State::NoTarget(awaited)));
+            wanted.attachments.push(source.attachment(label, State::NoTarget(awaited)));
         }
         Ok(())
     }
@@ -156,16 +127,10 @@ impl<'a> InterfaceFinder<'a> {
             })
         };
         let name = default_route(namespace, is_allowed)?;
-        let routed = table
-            .iter()
-            .find(|(_, known)| Some(*known) == name.as_ref())
-            .map(|(index, _)| *index);
+        let routed =
+            table.iter().find(|(_, known)| Some(*known) == name.as_ref()).map(|(index, _)| *index);
         let exists = |index| table.get(&index).is_some_and(|name| is_allowed(name));
-        let mut choice = self
-            .primaries
-            .get(&namespace.cookie)
-            .copied()
-            .unwrap_or_default();
+        let mut choice = self.primaries.get(&namespace.cookie).copied().unwrap_or_default();
         let chosen = choice.update(routed, exists, self.at_once, Instant::now());
         wanted.primaries.insert(namespace.cookie, choice);
         Ok(chosen)
@@ -174,9 +139,8 @@ impl<'a> InterfaceFinder<'a> {
     /// A mode cannot change without a gap, so whoever comes first must take the one that others need.
     fn mode_for(&mut self, link: &NetworkLink, name: &str, is_primary: bool) -> Option<XdpMode> {
         let application = &self.version.application().name;
-        let generic = self
-            .generic
-            .get_or_insert_with(|| self.network.generic_links_besides(application));
+        let generic =
+            self.generic.get_or_insert_with(|| self.network.generic_links_besides(application));
         let applies = |other: &NetworkLink| {
             other.netns == link.netns
                 && (other.interfaces.matches(name) || is_primary && other.interfaces.primary)

@@ -51,9 +51,7 @@ impl Links {
     /// `adopted` has our members of the hooks that an earlier daemon left.
     pub fn new(name: Name, context: Arc<Context>, adopted: &[(HookId, Member)]) -> Self {
         let primaries = adopted.iter().filter(|(_, member)| member.primary);
-        let primaries = primaries
-            .map(|(id, _)| (id.netns, Primary::chosen(id.ifindex)))
-            .collect();
+        let primaries = primaries.map(|(id, _)| (id.netns, Primary::chosen(id.ifindex))).collect();
         let held = adopted.iter().map(|(id, _)| *id).collect();
         Self {
             name,
@@ -82,29 +80,16 @@ impl Links {
     /// When a primary interface is due to change.
     pub fn due(&self) -> Option<Instant> {
         // One that is overdue could not change, and is retried like any failed link.
-        self.primaries
-            .values()
-            .filter_map(Primary::due)
-            .filter(|due| *due > self.resolved_at)
-            .min()
+        self.primaries.values().filter_map(Primary::due).filter(|due| *due > self.resolved_at).min()
     }
 
     /// Also subscribes the application to the events that would change the result.
     pub fn resolve(&mut self, version: &Version, cause: Cause) -> Wanted {
         self.resolved_at = Instant::now();
-        let Context {
-            network,
-            watcher,
-            jobs,
-            ..
-        } = &*self.context;
+        let Context { network, watcher, jobs, .. } = &*self.context;
         network.follow(&self.name, Some(version.application()));
-        let mut wanted = targets::resolve(
-            &self.context,
-            version,
-            &self.primaries,
-            cause.has(Cause::RELOAD),
-        );
+        let mut wanted =
+            targets::resolve(&self.context, version, &self.primaries, cause.has(Cause::RELOAD));
         let routes = std::mem::take(&mut wanted.routes);
         let has_routes = !routes.is_empty();
         if watcher.follow(&Owner::Targets(self.name.clone()), routes) && has_routes {
@@ -141,10 +126,7 @@ impl Links {
         hooks.sort_by_key(|(id, _)| self.held.contains(id));
         for (&id, (site, members)) in hooks {
             let claim = Claim::new(&self.name, members.clone(), Some(site.clone()));
-            let claim = Claim {
-                force: cause.has(Cause::FORCE),
-                ..claim
-            };
+            let claim = Claim { force: cause.has(Cause::FORCE), ..claim };
             self.held.insert(id);
             let Err(cause) = self.context.hooks.claim(id, claim, &mut self.arrival) else {
                 continue;
@@ -180,10 +162,7 @@ impl Links {
             probe.attach(&version.program_pin(&attachment.instance), &directory)?;
             if let Some(count) = &mut restored {
                 *count += 1;
-                warn!(
-                    "the link to {} was removed by another tool: restored",
-                    attachment.label
-                );
+                warn!("the link to {} was removed by another tool: restored", attachment.label);
             }
             Ok(())
         };
@@ -237,9 +216,7 @@ impl Links {
     /// Leaves every network hook and stops following targets. Tracers go with their version.
     pub fn release_all(&mut self) -> Result<(), Fault> {
         self.context.network.follow(&self.name, None);
-        self.context
-            .watcher
-            .follow(&Owner::Targets(self.name.clone()), Routes::default());
+        self.context.watcher.follow(&Owner::Targets(self.name.clone()), Routes::default());
         self.primaries.clear();
         self.probes.clear();
         self.leave_hooks(|_| false)

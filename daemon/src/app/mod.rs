@@ -86,9 +86,7 @@ impl App {
 
     /// Overrides without a drop-in are of no interest.
     pub fn stop_following(&self) {
-        self.context
-            .watcher
-            .follow(&Owner::Files(self.name.clone()), Routes::default());
+        self.context.watcher.follow(&Owner::Files(self.name.clone()), Routes::default());
     }
 
     pub fn run(&mut self, task: Task, arrival: Ticket, unreported: Vec<Ticket>) -> Answer {
@@ -119,14 +117,8 @@ impl App {
 
     /// When the application wants its next pass, if nothing happens before.
     pub fn due(&self) -> Option<Instant> {
-        let retry = self
-            .retry
-            .filter(|_| !self.retry_by_audit)
-            .map(|(at, _)| at);
-        [retry, self.files.due(), self.links.due()]
-            .into_iter()
-            .flatten()
-            .min()
+        let retry = self.retry.filter(|_| !self.retry_by_audit).map(|(at, _)| at);
+        [retry, self.files.due(), self.links.due()].into_iter().flatten().min()
     }
 
     /// Whether nothing is left of it.
@@ -197,31 +189,20 @@ impl App {
     }
 
     fn adopt(&mut self, members: &[Member], cause: Cause) -> io::Result<()> {
-        let Context {
-            pins, store, paths, ..
-        } = &*self.context.clone();
+        let Context { pins, store, paths, .. } = &*self.context.clone();
         let staging = pins.staging(&self.name);
         // The hooks of a first version that was never committed are not the remains of another.
-        let members = if Version::generation_in(&staging).is_some() {
-            &[]
-        } else {
-            members
-        };
+        let members = if Version::generation_in(&staging).is_some() { &[] } else { members };
         let current = Version::adopt(&self.name, pins.current(&self.name), store, members)?;
         let is_newer =
             Version::generation_in(&staging) > Some(current.as_ref().map_or(0, |v| v.generation));
-        let staged = if is_newer {
-            Version::adopt(&self.name, staging.clone(), store, &[])?
-        } else {
-            None
-        };
+        let staged =
+            if is_newer { Version::adopt(&self.name, staging.clone(), store, &[])? } else { None };
 
         // Files under /run have rightly gone if nothing runs: the machine has been restarted.
         let record = current.as_ref().map(|version| version.record.clone());
         let files = record.or_else(|| store.last_good(&self.name).ok());
-        let files = files
-            .iter()
-            .flat_map(|record| record.application.files.clone());
+        let files = files.iter().flat_map(|record| record.application.files.clone());
         self.files = Files::made_of(
             files.filter(|file| current.is_some() || !file.starts_with(paths.runtime())),
         );
@@ -273,10 +254,7 @@ impl App {
         let (definition, bytecode) = bytecode?;
         let record = Record::new(Application::bind(definition, &bytecode)?)?;
         let is_last_good = || {
-            self.context
-                .store
-                .last_good(&self.name)
-                .is_ok_and(|good| good.digest == record.digest)
+            self.context.store.last_good(&self.name).is_ok_and(|good| good.digest == record.digest)
         };
         self.install(&record, &bytecode, strict && !is_last_good(), cause)
     }
@@ -317,13 +295,7 @@ impl App {
 
     /// Ends a pass: records what runs, plans the next attempt and publishes the status.
     fn conclude(&mut self) -> Option<Status> {
-        let Context {
-            paths,
-            store,
-            board,
-            hooks,
-            ..
-        } = &*self.context.clone();
+        let Context { paths, store, board, hooks, .. } = &*self.context.clone();
         if let Some(version) = self.current().filter(|version| self.is_wanted() && version.is_whole())
             // What `apply --runtime` wrote must not outlive the boot.
             && !version.application().files.iter().any(|file| file.starts_with(paths.control(true)))
@@ -363,17 +335,12 @@ impl App {
         let now = Instant::now();
         let next = match self.retry {
             Some((at, pause)) if at > now => (at, pause),
-            Some((_, pause)) => (
-                now + (pause * 2).min(LONGEST_RETRY),
-                (pause * 2).min(LONGEST_RETRY),
-            ),
+            Some((_, pause)) => {
+                (now + (pause * 2).min(LONGEST_RETRY), (pause * 2).min(LONGEST_RETRY))
+            }
             None => (now + FIRST_RETRY, FIRST_RETRY),
         };
-        let can_pass = self
-            .refusal
-            .iter()
-            .chain(&self.trouble)
-            .any(|fault| fault.can_pass);
+        let can_pass = self.refusal.iter().chain(&self.trouble).any(|fault| fault.can_pass);
         // Once the pauses are that long, the audit takes over the links that keep failing.
         let links_fail = self.report().failed_links().next().is_some();
         self.retry = Some(next).filter(|_| can_pass || links_fail);

@@ -52,18 +52,12 @@ impl Report {
         let is_awaited = |link: &Attachment| {
             link.hook.is_none() && matches!(link.state, targets::State::NoTarget(_))
         };
-        self.attachments
-            .iter()
-            .any(|link| link.has_failed() || is_awaited(link))
+        self.attachments.iter().any(|link| link.has_failed() || is_awaited(link))
     }
 
     pub fn observe(&mut self, name: &Name, hooks: &Hooks) -> Observed {
-        let paths = |paths: &[PathBuf]| {
-            paths
-                .iter()
-                .map(|path| path.display().to_string())
-                .collect()
-        };
+        let paths =
+            |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
         let digest = |digest: Digest| format!("sha256:{digest}");
         let mut status = Status {
             name: name.to_string(),
@@ -78,10 +72,7 @@ impl Report {
                 (None, Some(reason)) => (State::Disabled, reason.clone()),
                 (None, None) => (State::Waiting, "loading".into()),
             };
-            return Observed {
-                status,
-                drifted: false,
-            };
+            return Observed { status, drifted: false };
         };
 
         let mut drifted = false;
@@ -91,26 +82,16 @@ impl Report {
             let (link, lost) = observe_link(attachment, &version, hooks, self.switching);
             drifted |= lost;
             enforced &= attachment.optional || link.state == LinkState::Attached;
-            links
-                .entry(attachment.instance.program.clone())
-                .or_default()
-                .push(link);
+            links.entry(attachment.instance.program.clone()).or_default().push(link);
         }
         let lost_pin = version.lost_pin().filter(|_| !self.switching);
 
         let application = version.application();
         status.description.clone_from(&application.description);
-        status.digest = if version.certain {
-            digest(application.bytecode)
-        } else {
-            String::new()
-        };
+        status.digest = if version.certain { digest(application.bytecode) } else { String::new() };
         status.enforced = enforced;
         for (name, program) in &application.programs {
-            let loaded = version
-                .programs
-                .iter()
-                .find(|(instance, _)| instance.program == *name);
+            let loaded = version.programs.iter().find(|(instance, _)| instance.program == *name);
             status.programs.push(ProgramStatus {
                 name: name.clone(),
                 kind: program.kind.to_string(),
@@ -121,28 +102,14 @@ impl Report {
         for (name, map) in &version.maps {
             let pin = version.map_pin(name).display().to_string();
             let kind = map_type_name(map.map_type).into();
-            status.maps.push(MapStatus {
-                name: name.clone(),
-                kind,
-                id: map.id,
-                pin,
-            });
+            status.maps.push(MapStatus { name: name.clone(), kind, id: map.id, pin });
         }
-        let damage = lost_pin
-            .as_ref()
-            .map(|pin| format!("{} was removed by another tool", pin.display()));
-        let faults = self
-            .fault
-            .iter()
-            .map(Fault::to_string)
-            .chain(damage)
-            .collect();
+        let damage =
+            lost_pin.as_ref().map(|pin| format!("{} was removed by another tool", pin.display()));
+        let faults = self.fault.iter().map(Fault::to_string).chain(damage).collect();
         (status.state, status.message) =
             summarise(&status, faults, self.loading || !version.is_whole());
-        Observed {
-            status,
-            drifted: drifted || lost_pin.is_some(),
-        }
+        Observed { status, drifted: drifted || lost_pin.is_some() }
     }
 }
 
@@ -155,18 +122,11 @@ fn observe_link(
 ) -> (LinkStatus, bool) {
     let mut link = LinkStatus {
         target: attachment.label.clone(),
-        hook: attachment
-            .hook
-            .map(|hook| hook.to_string())
-            .unwrap_or_default(),
+        hook: attachment.hook.map(|hook| hook.to_string()).unwrap_or_default(),
         state: LinkState::Attached,
         ..LinkStatus::default()
     };
-    let awaiting = if attachment.optional {
-        LinkState::Skipped
-    } else {
-        LinkState::Waiting
-    };
+    let awaiting = if attachment.optional { LinkState::Skipped } else { LinkState::Waiting };
     let detached = || {
         (
             LinkState::Failed,
@@ -178,30 +138,16 @@ fn observe_link(
     };
     let lost = match &mut attachment.state {
         targets::State::NoTarget(awaited) => {
-            return (
-                LinkStatus {
-                    state: awaiting,
-                    message: awaited.clone(),
-                    ..link
-                },
-                false,
-            );
+            return (LinkStatus { state: awaiting, message: awaited.clone(), ..link }, false);
         }
         targets::State::Failed(fault) => {
             return (
-                LinkStatus {
-                    state: LinkState::Failed,
-                    message: fault.to_string(),
-                    ..link
-                },
+                LinkStatus { state: LinkState::Failed, message: fault.to_string(), ..link },
                 false,
             );
         }
         targets::State::OnHook { id, seat } => {
-            let program = version
-                .programs
-                .get(&attachment.instance)
-                .map_or(0, |loaded| loaded.id);
+            let program = version.programs.get(&attachment.instance).map_or(0, |loaded| loaded.id);
             let lost = match if switching {
                 Observation::Changing
             } else {
@@ -223,10 +169,7 @@ fn observe_link(
                 () if !probe.is_current() => {
                     Some((awaiting, format!("{} has gone or changed", link.target)))
                 }
-                () if !probe
-                    .is_attached(&version.links_directory())
-                    .unwrap_or(true) =>
-                {
+                () if !probe.is_attached(&version.links_directory()).unwrap_or(true) => {
                     Some(detached())
                 }
                 () => None,
@@ -234,19 +177,10 @@ fn observe_link(
         }
     };
     match lost {
-        Some((state, message)) => (
-            LinkStatus {
-                state,
-                message,
-                ..link
-            },
-            true,
-        ),
+        Some((state, message)) => (LinkStatus { state, message, ..link }, true),
         None if link.restored > 0 => {
-            let message = format!(
-                "the link to {} was restored after another tool detached it",
-                link.target
-            );
+            let message =
+                format!("the link to {} was restored after another tool detached it", link.target);
             (LinkStatus { message, ..link }, false)
         }
         None => (link, false),
@@ -256,10 +190,7 @@ fn observe_link(
 fn summarise(status: &Status, mut faults: Vec<String>, loading: bool) -> (State, String) {
     let messages = |state| -> Vec<_> {
         let links = status.programs.iter().flat_map(|program| &program.links);
-        links
-            .filter(|link| link.state == state)
-            .map(|link| link.message.clone())
-            .collect()
+        links.filter(|link| link.state == state).map(|link| link.message.clone()).collect()
     };
     let (attached, failed) = (messages(LinkState::Attached), messages(LinkState::Failed));
     let waiting = messages(LinkState::Waiting);

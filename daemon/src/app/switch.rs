@@ -21,14 +21,7 @@ impl App {
         strict: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
-        let Context {
-            store,
-            pins,
-            workers,
-            board,
-            hooks,
-            ..
-        } = &*self.context.clone();
+        let Context { store, pins, workers, board, hooks, .. } = &*self.context.clone();
         if self
             .current()
             .is_some_and(|version| !version.certain && version.was_built_from(record.digest))
@@ -79,31 +72,22 @@ impl App {
         let can_go_back = old.as_ref().map_or(strict, |old| old.is_whole());
         let mut report = self.report();
         report.switching = true;
-        let failing = report
-            .failed_links()
-            .map(|link| (link.label.clone(), link.hook))
-            .collect();
-        let on_failure = if can_go_back {
-            OnFailure::Stop(failing)
-        } else {
-            OnFailure::GoOn
-        };
+        let failing = report.failed_links().map(|link| (link.label.clone(), link.hook)).collect();
+        let on_failure = if can_go_back { OnFailure::Stop(failing) } else { OnFailure::GoOn };
         drop(report);
 
         let _old_chains = self.links.hold_chains();
         let mut wanted = self.links.resolve(staged, cause);
         let committed =
-            (self
-                .links
-                .attach(staged, old.as_deref(), &mut wanted, &on_failure, cause))
-            .and_then(|()| {
-                old.as_ref()
-                    .map_or(Ok(()), |old| staged.write_changed_globals(old, store))
-            })
-            .and_then(|()| {
-                let committed = staged.commit(pins.current(&self.name));
-                committed.map_err(|error| Fault::new(format!("cannot commit: {error}")).passing())
-            });
+            (self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause))
+                .and_then(|()| {
+                    old.as_ref().map_or(Ok(()), |old| staged.write_changed_globals(old, store))
+                })
+                .and_then(|()| {
+                    let committed = staged.commit(pins.current(&self.name));
+                    committed
+                        .map_err(|error| Fault::new(format!("cannot commit: {error}")).passing())
+                });
         let outcome = match committed {
             Ok(version) => {
                 self.trouble = self.links.release_unwanted(&version, &wanted, false).err();
@@ -131,9 +115,7 @@ impl App {
         };
         self.report().switching = true;
         let mut wanted = self.links.resolve(&version, cause);
-        let attached = self
-            .links
-            .attach(&version, None, &mut wanted, &OnFailure::GoOn, cause);
+        let attached = self.links.attach(&version, None, &mut wanted, &OnFailure::GoOn, cause);
         let held = self.links.hooks_held();
         let released = self.links.release_unwanted(&version, &wanted, true);
         self.trouble = self.trouble.take().or(attached.and(released).err());

@@ -78,11 +78,7 @@ pub fn resolve(
     let mut wanted = Wanted::default();
     for (name, program, link) in version.application().links() {
         let instance = Instance::new(name, Some(&link.target));
-        let source = Source {
-            link,
-            program,
-            instance: &instance,
-        };
+        let source = Source { link, program, instance: &instance };
         let unknown = |message: String| State::Failed(link.origin.fault(message).passing());
         let state = match (version.programs.get(&instance), &link.target) {
             (None, Target::Trampoline { .. }) if link.optional && version.is_whole() => {
@@ -90,10 +86,7 @@ pub fn resolve(
             }
             (None, _) => unknown(format!("program {name} is no longer loaded")),
             (Some(loaded), Target::Network(network)) => {
-                network
-                    .netns
-                    .iter()
-                    .for_each(|path| wanted.routes.add_file(path));
+                network.netns.iter().for_each(|path| wanted.routes.add_file(path));
                 let Err(error) = interfaces.add(&mut wanted, source, network, *loaded) else {
                     continue;
                 };
@@ -109,14 +102,9 @@ pub fn resolve(
             }
         };
         wanted.incomplete |= matches!(state, State::Failed(_));
-        wanted
-            .attachments
-            .push(source.attachment(link.target.to_string(), state));
+        wanted.attachments.push(source.attachment(link.target.to_string(), state));
     }
-    wanted
-        .hooks
-        .values_mut()
-        .for_each(|(_, members)| members.sort_by_cached_key(Member::order));
+    wanted.hooks.values_mut().for_each(|(_, members)| members.sort_by_cached_key(Member::order));
     wanted
 }
 
@@ -134,13 +122,6 @@ impl Source<'_> {
             _ => None,
         };
         let (instance, origin) = (self.instance.clone(), self.link.origin.clone());
-        Attachment {
-            instance,
-            origin,
-            optional: self.link.optional,
-            label,
-            hook,
-            state,
-        }
+        Attachment { instance, origin, optional: self.link.optional, label, hook, state }
     }
 }

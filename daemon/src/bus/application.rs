@@ -114,9 +114,7 @@ impl ObjectManager {
         let all = statuses(&self.0, Vec::new())
             .await
             .map_err(|error| fdo::Error::Failed(error.message()))?;
-        all.iter()
-            .map(|status| Ok((path_of(&status.name)?, interfaces(status))))
-            .collect()
+        all.iter().map(|status| Ok((path_of(&status.name)?, interfaces(status)))).collect()
     }
 
     #[zbus(signal)]
@@ -153,13 +151,7 @@ pub async fn announce(connection: &Connection, change: &Change) -> zbus::Result<
         Change::Changed(status) => {
             let object = SignalEmitter::new(connection, path_of(&status.name)?)?;
             let body = (INTERFACE, properties(status), Vec::<&str>::new());
-            object
-                .emit(
-                    "org.freedesktop.DBus.Properties",
-                    "PropertiesChanged",
-                    &body,
-                )
-                .await?;
+            object.emit("org.freedesktop.DBus.Properties", "PropertiesChanged", &body).await?;
             &status.name
         }
         Change::Removed(name) => {

@@ -28,11 +28,7 @@ impl Manager {
             let path = application_path(&status.name).try_into()?;
             Ok((status.name, status.state.to_string(), status.enforced, path))
         };
-        statuses(&self.0, Vec::new())
-            .await?
-            .into_iter()
-            .map(row)
-            .collect()
+        statuses(&self.0, Vec::new()).await?.into_iter().map(row).collect()
     }
 
     async fn describe(&self, names: Vec<String>) -> Result<Json<Vec<Status>>, Error> {
@@ -52,8 +48,7 @@ impl Manager {
     ) -> Result<Json<Status>, Error> {
         check_size(text.len() as u64, MAX_DROP_IN_BYTES)
             .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
-        self.control_existing(name, Control::Apply { text, options })
-            .await
+        self.control_existing(name, Control::Apply { text, options }).await
     }
 
     async fn remove(&self, name: &str) -> Result<Json<Option<Status>>, Error> {
@@ -76,10 +71,7 @@ impl Manager {
         output: zbus::OwnedFd,
     ) -> Result<(), Error> {
         let output = File::from(OwnedFd::from(output));
-        off_thread(&self.0, move |context| {
-            dump_map(context, &name, &map, json, output)
-        })
-        .await
+        off_thread(&self.0, move |context| dump_map(context, &name, &map, json, output)).await
     }
 
     #[zbus(signal)]
@@ -93,10 +85,7 @@ impl Manager {
     }
 
     async fn control_existing(&self, name: &str, control: Control) -> Result<Json<Status>, Error> {
-        self.control(name, control)
-            .await?
-            .map(Json)
-            .ok_or_else(|| no_such_application(name))
+        self.control(name, control).await?.map(Json).ok_or_else(|| no_such_application(name))
     }
 }
 
@@ -104,12 +93,8 @@ impl Manager {
 pub async fn statuses(context: &Arc<Context>, names: Vec<String>) -> Result<Vec<Status>, Error> {
     off_thread(context, move |context| {
         context.catch_up();
-        let named = |name: &String| {
-            context
-                .board
-                .get(name)
-                .ok_or_else(|| no_such_application(name))
-        };
+        let named =
+            |name: &String| context.board.get(name).ok_or_else(|| no_such_application(name));
         let entries = match names.is_empty() {
             true => context.board.all(),
             false => names.iter().map(named).collect::<Result<_, _>>()?,
@@ -127,17 +112,12 @@ fn dump_map(
     output: File,
 ) -> Result<(), Error> {
     context.catch_up();
-    let entry = context
-        .board
-        .get(name)
-        .ok_or_else(|| no_such_application(name))?;
+    let entry = context.board.get(name).ok_or_else(|| no_such_application(name))?;
     let version = entry.report.lock().version.clone();
     let version = version
         .ok_or_else(|| Error::NoSuchMap(format!("{name} is not loaded, so it has no maps")))?;
     let bytecode = context.store.bytecode(version.application().bytecode);
-    let object = bytecode
-        .map_err(|fault| Error::Failed(fault.message))?
-        .object;
+    let object = bytecode.map_err(|fault| Error::Failed(fault.message))?.object;
     let (Some(pinned), Some(declared)) = (version.maps.get(map), object.map(map)) else {
         let mut maps: Vec<_> = object.maps.iter().collect();
         maps.sort_by_key(|map| map.role != Role::Declared);

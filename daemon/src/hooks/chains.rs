@@ -41,13 +41,9 @@ pub struct Chain {
 impl Chain {
     /// A program array empties with its last pin, and a chain that has lost its segments drops.
     pub fn is_intact(&self) -> io::Result<bool> {
-        let Description {
-            program, segments, ..
-        } = self.description;
+        let Description { program, segments, .. } = self.description;
         Ok(pins::holds(&self.directory.join("program"), program)?
-            && segments.map_or(Ok(true), |id| {
-                pins::holds(&self.directory.join("segments"), id)
-            })?)
+            && segments.map_or(Ok(true), |id| pins::holds(&self.directory.join("segments"), id))?)
     }
 }
 
@@ -69,32 +65,21 @@ pub struct Chains {
 
 impl Chains {
     pub fn new(directory: PathBuf) -> Self {
-        let numbers = pins::entries(&directory)
-            .into_iter()
-            .filter_map(|name| name.parse().ok());
+        let numbers = pins::entries(&directory).into_iter().filter_map(|name| name.parse().ok());
         let next_number = AtomicU64::new(numbers.max().map_or(0, |last: u64| last + 1));
-        Self {
-            directory,
-            loaded: Mutex::default(),
-            next_number,
-        }
+        Self { directory, loaded: Mutex::default(), next_number }
     }
 
     /// Takes over a chain that an earlier daemon loaded.
     pub fn adopt(&self, members: &[Member], description: Description) -> Arc<Chain> {
         let slot = self.slot(members);
         let mut slot = slot.lock();
-        slot.upgrade()
-            .filter(|chain| chain.description == description)
-            .unwrap_or_else(|| {
-                let directory = self.directory.join(description.number.to_string());
-                let chain = Arc::new(Chain {
-                    description,
-                    directory,
-                });
-                *slot = Arc::downgrade(&chain);
-                chain
-            })
+        slot.upgrade().filter(|chain| chain.description == description).unwrap_or_else(|| {
+            let directory = self.directory.join(description.number.to_string());
+            let chain = Arc::new(Chain { description, directory });
+            *slot = Arc::downgrade(&chain);
+            chain
+        })
     }
 
     pub fn get(
@@ -115,30 +100,21 @@ impl Chains {
         let directory = self.directory.join(number.to_string());
         let description = load(hook, members, number, directory.clone(), workers)
             .inspect_err(|_| drop(pins::remove(&directory)))?;
-        let chain = Arc::new(Chain {
-            description,
-            directory,
-        });
+        let chain = Arc::new(Chain { description, directory });
         *slot = Arc::downgrade(&chain);
         Ok(chain)
     }
 
     /// Forgets the chains that have gone, and unpins all but `in_use`. No hook may change meanwhile.
     pub fn tidy(&self, in_use: impl Iterator<Item = Description>) {
-        self.loaded
-            .lock()
-            .retain(|_, slot| slot.lock().strong_count() > 0);
-        let in_use: std::collections::HashSet<std::ffi::OsString> = in_use
-            .map(|chain| chain.number.to_string().into())
-            .collect();
+        self.loaded.lock().retain(|_, slot| slot.lock().strong_count() > 0);
+        let in_use: std::collections::HashSet<std::ffi::OsString> =
+            in_use.map(|chain| chain.number.to_string().into()).collect();
         disk::sweep(&self.directory, |name| in_use.contains(name));
     }
 
     fn slot(&self, members: &[Member]) -> Arc<Mutex<Weak<Chain>>> {
-        let key = members
-            .iter()
-            .map(|member| (member.image, member.proceed_on.clone()))
-            .collect();
+        let key = members.iter().map(|member| (member.image, member.proceed_on.clone())).collect();
         self.loaded.lock().entry(key).or_default().clone()
     }
 }
@@ -157,11 +133,7 @@ fn load(
         proceed_on: member.proceed_on.clone(),
     };
     let request = ChainLoad {
-        hook: if hook == NetworkHook::Xdp {
-            Hook::Xdp
-        } else {
-            Hook::Tc
-        },
+        hook: if hook == NetworkHook::Xdp { Hook::Xdp } else { Hook::Tc },
         members: members.iter().map(member).collect(),
         directory: directory.clone(),
     };

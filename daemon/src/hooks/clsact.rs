@@ -40,11 +40,7 @@ impl Filter {
 
     pub fn swap(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
         let all = self.neighbours(place)?;
-        let mut ours: Vec<_> = all
-            .iter()
-            .map(|f| f.handle)
-            .filter(|h| self.is_ours(*h))
-            .collect();
+        let mut ours: Vec<_> = all.iter().map(|f| f.handle).filter(|h| self.is_ours(*h)).collect();
         let handle = match ours[..] {
             [] => self.handle,
             [first, ..] if first == all[0].handle => ours.remove(0),
@@ -55,11 +51,8 @@ impl Filter {
                 second
             }
         };
-        place
-            .namespace()?
-            .enter(|| sys::put_filter(self.address(place, handle), &program))?;
-        ours.into_iter()
-            .try_for_each(|stale| self.remove(place, stale))
+        place.namespace()?.enter(|| sys::put_filter(self.address(place, handle), &program))?;
+        ours.into_iter().try_for_each(|stale| self.remove(place, stale))
     }
 
     pub fn presence(self, place: Place<'_>) -> io::Result<Option<Presence>> {
@@ -76,26 +69,19 @@ impl Filter {
 
     /// The qdisc stays: other tools may have filters in it by now.
     pub fn detach(self, place: Place<'_>) -> io::Result<()> {
-        let mut ours = self
-            .neighbours(place)?
-            .into_iter()
-            .filter(|f| self.is_ours(f.handle));
+        let mut ours = self.neighbours(place)?.into_iter().filter(|f| self.is_ours(f.handle));
         ours.try_for_each(|filter| self.remove(place, filter.handle))
     }
 
     /// The filters at our priority, in running order.
     fn neighbours(self, place: Place<'_>) -> io::Result<Vec<TcFilter>> {
-        let mut all = place
-            .namespace()?
-            .filters(place.id.ifindex, is_egress(place))?;
+        let mut all = place.namespace()?.filters(place.id.ifindex, is_egress(place))?;
         all.retain(|filter| filter.priority == self.priority);
         Ok(all)
     }
 
     fn remove(self, place: Place<'_>, handle: u32) -> io::Result<()> {
-        place
-            .namespace()?
-            .enter(|| sys::remove_filter(self.address(place, handle)))
+        place.namespace()?.enter(|| sys::remove_filter(self.address(place, handle)))
     }
 
     fn is_ours(self, handle: u32) -> bool {

@@ -36,13 +36,7 @@ pub struct Hook {
 
 impl Hook {
     pub fn vacant(id: HookId, directory: PathBuf) -> Self {
-        Self {
-            id,
-            directory,
-            running: None,
-            chain: None,
-            restored: 0,
-        }
+        Self { id, directory, running: None, chain: None, restored: 0 }
     }
 
     /// Takes over what an earlier daemon left.
@@ -51,11 +45,7 @@ impl Hook {
         let chain = running
             .as_ref()
             .and_then(|note| Some(chains.adopt(&note.members, note.chain.clone()?)));
-        let hook = Self {
-            running,
-            chain,
-            ..Self::vacant(id, directory)
-        };
+        let hook = Self { running, chain, ..Self::vacant(id, directory) };
         hook.sweep();
         Ok(hook)
     }
@@ -76,24 +66,13 @@ impl Hook {
 
     pub fn seat(&self) -> Option<Seat> {
         let note = self.running.as_ref()?;
-        let chain = note
-            .members
-            .iter()
-            .enumerate()
-            .map(|(at, member)| ChainMember {
-                application: member.application.to_string(),
-                program: member.program.clone(),
-                priority: member.priority,
-                inlined: note
-                    .chain
-                    .as_ref()
-                    .is_none_or(|chain| chain.inlined.get(at) == Some(&true)),
-            });
-        Some(Seat {
-            mode: note.way.label(),
-            restored: self.restored,
-            chain: chain.collect(),
-        })
+        let chain = note.members.iter().enumerate().map(|(at, member)| ChainMember {
+            application: member.application.to_string(),
+            program: member.program.clone(),
+            priority: member.priority,
+            inlined: note.chain.as_ref().is_none_or(|chain| chain.inlined.get(at) == Some(&true)),
+        });
+        Some(Seat { mode: note.way.label(), restored: self.restored, chain: chain.collect() })
     }
 
     /// Makes `members` run. On failure the hook runs what it ran. There is no `site` when members
@@ -146,9 +125,7 @@ impl Hook {
                         .as_ref()
                         .is_some_and(|note| note.way.needs_copy(self.place(note), program))
                 };
-                let chain = hooks
-                    .chains
-                    .get(self.id.hook, &members, is_usable, &hooks.workers)?;
+                let chain = hooks.chains.get(self.id.hook, &members, is_usable, &hooks.workers)?;
                 (chain.description.program, Some(chain))
             }
         };
@@ -227,9 +204,7 @@ impl Hook {
         old_way.detach(self.place(note))?;
         self.attach(note, program, mode, hooks).or_else(|error| {
             before.write(&self.directory)?;
-            old_way
-                .attach(self.place(note), old_program.as_fd())
-                .and(Err(error))
+            old_way.attach(self.place(note), old_program.as_fd()).and(Err(error))
         })
     }
 
@@ -246,23 +221,14 @@ impl Hook {
             return Ok(Health::Detached);
         };
         let netns = site.map_or(note.netns.as_deref(), |site| site.namespace.path());
-        let is_intact = || {
-            self.chain
-                .as_ref()
-                .map_or(Ok(true), |chain| chain.is_intact())
-        };
-        Ok(
-            match note.way.presence(Place {
-                netns,
-                ..self.place(note)
-            })? {
-                None => Health::Detached,
-                Some(found) if found.program == note.program && found.in_place && is_intact()? => {
-                    Health::Sound
-                }
-                Some(_) => Health::Altered,
-            },
-        )
+        let is_intact = || self.chain.as_ref().map_or(Ok(true), |chain| chain.is_intact());
+        Ok(match note.way.presence(Place { netns, ..self.place(note) })? {
+            None => Health::Detached,
+            Some(found) if found.program == note.program && found.in_place && is_intact()? => {
+                Health::Sound
+            }
+            Some(_) => Health::Altered,
+        })
     }
 
     fn explain(&self, note: &Note, error: io::Error) -> Fault {
@@ -273,10 +239,8 @@ impl Hook {
                     _ => "it is on a device above or below".into(),
                 };
                 let remedy = "ours is attached once that one goes";
-                Fault::new(format!(
-                    "another tool's XDP program is there: {other}\n  {remedy}"
-                ))
-                .passing()
+                Fault::new(format!("another tool's XDP program is there: {other}\n  {remedy}"))
+                    .passing()
             }
             (Way::Xdp(mode), Some(libc::ERANGE | libc::EINVAL | libc::EOPNOTSUPP)) => {
                 let unfit = note.members.iter().find(|member| !member.frags);
@@ -311,9 +275,7 @@ fn kernel_fault(error: io::Error) -> Fault {
 }
 
 fn agreed_mode(members: &[Member]) -> Result<Option<XdpMode>, Fault> {
-    let mut demands = members
-        .iter()
-        .filter_map(|member| Some((member, member.mode?)));
+    let mut demands = members.iter().filter_map(|member| Some((member, member.mode?)));
     let Some((first, mode)) = demands.next() else {
         return Ok(None);
     };

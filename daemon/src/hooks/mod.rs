@@ -45,11 +45,7 @@ impl HookId {
     fn parse(name: &str) -> Option<Self> {
         let mut parts = name.splitn(3, '-');
         let (netns, ifindex) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-        Some(Self {
-            netns,
-            ifindex,
-            hook: serde_json::from_value(parts.next()?.into()).ok()?,
-        })
+        Some(Self { netns, ifindex, hook: serde_json::from_value(parts.next()?.into()).ok()? })
     }
 }
 
@@ -88,11 +84,7 @@ pub struct Member {
 
 impl Member {
     pub fn order(&self) -> impl Ord + use<> {
-        (
-            self.priority,
-            self.application.clone(),
-            self.program.clone(),
-        )
+        (self.priority, self.application.clone(), self.program.clone())
     }
 }
 
@@ -145,25 +137,12 @@ impl Hooks {
     pub fn adopt(pins: &Pins, workers: Arc<Workers>, arrivals: Arc<Pending>) -> io::Result<Self> {
         let (directory, chains) = (pins.hooks(), Chains::new(pins.chains()));
         let mut all = HashMap::new();
-        for id in pins::entries(&directory)
-            .iter()
-            .filter_map(|name| HookId::parse(name))
-        {
-            all.insert(
-                id,
-                Shared::new(Hook::adopt(id, directory.join(id.to_string()), &chains)?),
-            );
+        for id in pins::entries(&directory).iter().filter_map(|name| HookId::parse(name)) {
+            all.insert(id, Shared::new(Hook::adopt(id, directory.join(id.to_string()), &chains)?));
         }
         let instance = Digest::of(directory.as_os_str().as_encoded_bytes()).short();
         let filter_handle = u32::from_str_radix(&format!("b{}", &instance[..7]), 16).unwrap_or(0xb);
-        Ok(Self {
-            directory,
-            all: Mutex::new(all),
-            chains,
-            workers,
-            arrivals,
-            filter_handle,
-        })
+        Ok(Self { directory, all: Mutex::new(all), chains, workers, arrivals, filter_handle })
     }
 
     /// Each application's members of the hooks.
@@ -183,10 +162,7 @@ impl Hooks {
     /// The chains of these hooks stay loaded until the result is dropped.
     pub fn hold_chains(&self, hooks: &BTreeSet<HookId>) -> Vec<Arc<chains::Chain>> {
         let all = self.all.lock();
-        hooks
-            .iter()
-            .filter_map(|id| all.get(id)?.hook.try_read()?.chain.clone())
-            .collect()
+        hooks.iter().filter_map(|id| all.get(id)?.hook.try_read()?.chain.clone()).collect()
     }
 
     /// Returns once the hook runs the claim's members, or has refused them and is unchanged.
@@ -198,11 +174,7 @@ impl Hooks {
     ) -> Result<(), Fault> {
         let vacant = || Shared::new(Hook::vacant(id, self.directory.join(id.to_string())));
         let shared = self.all.lock().entry(id).or_insert_with(vacant).clone();
-        if shared
-            .hook
-            .try_read()
-            .is_some_and(|hook| claim.is_met(&hook))
-        {
+        if shared.hook.try_read().is_some_and(|hook| claim.is_met(&hook)) {
             return Ok(());
         }
         let outcome = Outcome::default();
@@ -223,10 +195,7 @@ impl Hooks {
             batch.sort_by_key(|(claim, _)| claim.members.iter().any(|member| !member.frags));
             self.serve(&mut hook, &batch);
         }
-        outcome
-            .get()
-            .cloned()
-            .unwrap_or_else(|| Err(Fault::new("the change was lost").passing()))
+        outcome.get().cloned().unwrap_or_else(|| Err(Fault::new("the change was lost").passing()))
     }
 
     /// What runs on a hook, if that is as we left it and has a `wanted` member.
@@ -295,10 +264,7 @@ pub enum Observation {
 
 impl Shared {
     fn new(hook: Hook) -> Arc<Self> {
-        Arc::new(Self {
-            hook: RwLock::new(hook),
-            queue: Mutex::default(),
-        })
+        Arc::new(Self { hook: RwLock::new(hook), queue: Mutex::default() })
     }
 }
 
@@ -314,10 +280,7 @@ impl Claim {
     }
 
     fn is_met(&self, hook: &Hook) -> bool {
-        let present = hook
-            .members()
-            .iter()
-            .filter(|member| member.application == self.application);
+        let present = hook.members().iter().filter(|member| member.application == self.application);
         present.eq(&self.members)
             && (self.members.is_empty() || hook.is_sound(self.site.as_ref()).unwrap_or(false))
     }

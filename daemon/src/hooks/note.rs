@@ -34,23 +34,13 @@ pub struct Note {
 
 impl Note {
     pub fn new(program: u32, way: Way) -> Self {
-        Self {
-            format: FORMAT,
-            program,
-            way,
-            netns: None,
-            members: Vec::new(),
-            chain: None,
-        }
+        Self { format: FORMAT, program, way, netns: None, members: Vec::new(), chain: None }
     }
 
     /// The note of what an earlier daemon left on the hook.
     pub fn recover(id: HookId, directory: &Path) -> io::Result<Option<Self>> {
         let mut notes = Vec::new();
-        for name in pins::entries(directory)
-            .iter()
-            .filter(|name| name.parse::<u32>().is_ok())
-        {
+        for name in pins::entries(directory).iter().filter(|name| name.parse::<u32>().is_ok()) {
             match note::read(&directory.join(name)) {
                 Err(error) if pins::is_shortage(&error) => return Err(error),
                 Err(_) => {}
@@ -68,33 +58,17 @@ impl Note {
             }
         }
         // The note is lost. The link stays as it is until its members have claimed it again.
-        let way = if id.hook == NetworkHook::Xdp {
-            Way::Xdp(XdpMode::Native)
-        } else {
-            Way::Tcx
-        };
-        let linked = Place {
-            id,
-            directory,
-            netns: None,
-        }
-        .linked_program()?;
+        let way = if id.hook == NetworkHook::Xdp { Way::Xdp(XdpMode::Native) } else { Way::Tcx };
+        let linked = Place { id, directory, netns: None }.linked_program()?;
         Ok(linked.map(|program| Self::new(program, way)))
     }
 
     pub fn place<'a>(&'a self, id: HookId, directory: &'a Path) -> Place<'a> {
-        Place {
-            id,
-            directory,
-            netns: self.netns.as_deref(),
-        }
+        Place { id, directory, netns: self.netns.as_deref() }
     }
 
     pub fn write(&self, directory: &Path) -> io::Result<()> {
-        let (draft, pin) = (
-            directory.join("draft"),
-            directory.join(self.program.to_string()),
-        );
+        let (draft, pin) = (directory.join("draft"), directory.join(self.program.to_string()));
         pins::make_directory(directory)?;
         pins::remove(&draft)?;
         note::write(&draft, &serde_json::to_vec(self)?)?;

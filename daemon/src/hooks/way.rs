@@ -70,11 +70,7 @@ impl Place<'_> {
     }
 
     fn tcx_side(self) -> u32 {
-        if self.id.hook == NetworkHook::Egress {
-            BPF_TCX_EGRESS
-        } else {
-            BPF_TCX_INGRESS
-        }
+        if self.id.hook == NetworkHook::Egress { BPF_TCX_EGRESS } else { BPF_TCX_INGRESS }
     }
 
     /// The programs on the hook, whoever attached them, in running order.
@@ -99,10 +95,7 @@ impl Place<'_> {
             Some(Err(error)) if error.raw_os_error() == Some(libc::ENODEV) => None,
             Some(programs) => programs?.iter().position(|id| *id == program),
         };
-        Ok(position.map(|position| Presence {
-            program,
-            in_place: position == 0,
-        }))
+        Ok(position.map(|position| Presence { program, in_place: position == 0 }))
     }
 }
 
@@ -152,23 +145,16 @@ impl Way {
         let id = sys::id_of(&program)?;
         let present = self.presence(place)?;
         let link = match self {
-            _ if present
-                == Some(Presence {
-                    program: id,
-                    in_place: true,
-                }) =>
-            {
+            _ if present == Some(Presence { program: id, in_place: true }) => {
                 return Ok(());
             }
             Self::Clsact(filter) => return filter.swap(place, program),
             _ => sys::open_pin(&place.link_pin())?,
         };
         match present {
-            Some(Presence {
-                in_place: false, ..
-            }) => self
-                .attach(place, program)
-                .and_then(|()| sys::detach_link(&link)),
+            Some(Presence { in_place: false, .. }) => {
+                self.attach(place, program).and_then(|()| sys::detach_link(&link))
+            }
             _ => sys::update_link(&link, &program),
         }
     }
@@ -176,13 +162,9 @@ impl Way {
     /// Whether a swap needs a second copy of the program: the kernel takes each once on a TCX hook.
     pub fn needs_copy(self, place: Place<'_>, program: u32) -> bool {
         self == Self::Tcx
-            && self.presence(place).is_ok_and(|found| {
-                found
-                    == Some(Presence {
-                        program,
-                        in_place: false,
-                    })
-            })
+            && self
+                .presence(place)
+                .is_ok_and(|found| found == Some(Presence { program, in_place: false }))
     }
 
     pub fn presence(self, place: Place<'_>) -> io::Result<Option<Presence>> {

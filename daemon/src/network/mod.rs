@@ -67,13 +67,7 @@ impl Network {
         }
         sys::set_netlink_option(&other_events, libc::NETLINK_LISTEN_ALL_NSID, 1)?;
         let (state, namespaces_in_use) = Default::default();
-        Ok(Self {
-            own_events,
-            other_events,
-            state,
-            jobs,
-            namespaces_in_use,
-        })
+        Ok(Self { own_events, other_events, state, jobs, namespaces_in_use })
     }
 
     pub fn sockets(&self) -> [BorrowedFd<'_>; 2] {
@@ -89,10 +83,8 @@ impl Network {
                 _ => None,
             })
             .collect();
-        let needs: BTreeSet<_> = links
-            .iter()
-            .map(|link| (link.netns.is_some(), link.interfaces.primary))
-            .collect();
+        let needs: BTreeSet<_> =
+            links.iter().map(|link| (link.netns.is_some(), link.interfaces.primary)).collect();
         if let Err(error) = needs
             .into_iter()
             .try_for_each(|(elsewhere, primary)| self.subscribe(elsewhere, primary))
@@ -110,11 +102,7 @@ impl Network {
     /// Events that matter to nobody are never subscribed to.
     fn subscribe(&self, elsewhere: bool, primary: bool) -> io::Result<()> {
         let routes = [libc::RTNLGRP_IPV4_ROUTE, libc::RTNLGRP_IPV6_ROUTE];
-        for group in routes
-            .into_iter()
-            .filter(|_| primary)
-            .chain([libc::RTNLGRP_LINK])
-        {
+        for group in routes.into_iter().filter(|_| primary).chain([libc::RTNLGRP_LINK]) {
             // A path may lead to our own namespace too.
             self.own_events.subscribe(group)?;
             if elsewhere {
@@ -135,10 +123,7 @@ impl Network {
             .iter()
             .filter(|(name, _)| *name != application)
             .flat_map(|(_, links)| links);
-        others
-            .filter(|link| link.mode == Some(XdpMode::Generic))
-            .cloned()
-            .collect()
+        others.filter(|link| link.mode == Some(XdpMode::Generic)).cloned().collect()
     }
 
     /// The interfaces of a followed namespace as they are now.
@@ -172,13 +157,7 @@ impl Network {
 
     /// A namespace may have been given a name, or have lost it.
     pub fn mounts_changed(&self) {
-        self.wake(
-            &self.state.lock(),
-            &Changes {
-                namespaces: true,
-                ..Changes::default()
-            },
-        );
+        self.wake(&self.state.lock(), &Changes { namespaces: true, ..Changes::default() });
     }
 
     fn catch_up_locked(&self, state: &mut State) {
@@ -188,9 +167,7 @@ impl Network {
                 state.take_in(id, event, &mut changes);
             }
         });
-        let own = self
-            .own_events
-            .drain(|_, event| state.take_in(None, event, &mut changes));
+        let own = self.own_events.drain(|_, event| state.take_in(None, event, &mut changes));
         if own.and(others).is_err() {
             state.tables.clear();
             state.ids.clear();
@@ -207,16 +184,9 @@ impl Network {
             changes.unknown
                 || (changes.routes && link.interfaces.primary)
                 || (changes.namespaces && link.netns.is_some())
-                || changes
-                    .names
-                    .iter()
-                    .any(|name| link.interfaces.matches(name))
+                || changes.names.iter().any(|name| link.interfaces.matches(name))
         };
-        for (name, _) in state
-            .followers
-            .iter()
-            .filter(|(_, links)| links.iter().any(concerns))
-        {
+        for (name, _) in state.followers.iter().filter(|(_, links)| links.iter().any(concerns)) {
             self.jobs.wake(name, Cause::TARGETS);
         }
     }
@@ -236,9 +206,7 @@ impl State {
         match event {
             Message::Interface { index, name, .. } if table.get(&index) != Some(&name) => {
                 changes.names.insert(name.clone());
-                changes
-                    .names
-                    .extend(Arc::make_mut(table).insert(index, name));
+                changes.names.extend(Arc::make_mut(table).insert(index, name));
             }
             Message::InterfaceGone { index } => {
                 changes.names.extend(Arc::make_mut(table).remove(&index))

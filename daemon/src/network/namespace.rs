@@ -29,20 +29,14 @@ fn home() -> io::Result<&'static (File, u64)> {
     if let Some(home) = HOME.get() {
         return Ok(home);
     }
-    let home = (
-        File::open("/proc/self/ns/net")?,
-        sys::netns_cookie(&Socket::open()?)?,
-    );
+    let home = (File::open("/proc/self/ns/net")?, sys::netns_cookie(&Socket::open()?)?);
     Ok(HOME.get_or_init(|| home))
 }
 
 impl Namespace {
     /// `None` if `path` is not a network namespace, or not yet.
     pub fn open(path: Option<&Path>) -> io::Result<Option<Self>> {
-        let home = Self {
-            cookie: home()?.1,
-            other: None,
-        };
+        let home = Self { cookie: home()?.1, other: None };
         let Some(path) = path else {
             return Ok(Some(home));
         };
@@ -50,20 +44,10 @@ impl Namespace {
             if !path.metadata()?.is_file() {
                 return Err(nix::Error::EINVAL.into());
             }
-            let file = File::options()
-                .read(true)
-                .custom_flags(libc::O_NONBLOCK)
-                .open(path)?;
-            let other = Self {
-                cookie: 0,
-                other: Some(Arc::new((path.into(), file))),
-            };
+            let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+            let other = Self { cookie: 0, other: Some(Arc::new((path.into(), file))) };
             let cookie = sys::netns_cookie(&other.enter(Socket::open)?)?;
-            Ok::<_, io::Error>(if cookie == home.cookie {
-                home
-            } else {
-                Self { cookie, ..other }
-            })
+            Ok::<_, io::Error>(if cookie == home.cookie { home } else { Self { cookie, ..other } })
         };
         match open() {
             Err(error) => match error.raw_os_error() {
@@ -119,10 +103,7 @@ impl Namespace {
 
     /// An interface's TC filters, in running order.
     pub fn filters(&self, interface: u32, egress: bool) -> io::Result<Vec<TcFilter>> {
-        let listed = self
-            .enter(Socket::open)?
-            .filters(interface, egress)?
-            .into_iter();
+        let listed = self.enter(Socket::open)?.filters(interface, egress)?.into_iter();
         let filter = |message| match message {
             Message::Filter(filter) => Some(filter),
             _ => None,
@@ -132,13 +113,9 @@ impl Namespace {
 
     /// The kind of qdisc that holds an interface's TC filters, if it has one.
     pub fn filter_qdisc(&self, interface: u32) -> io::Result<Option<String>> {
-        Ok(self
-            .enter(Socket::open)?
-            .qdiscs()?
-            .into_iter()
-            .find_map(|qdisc| match qdisc {
-                Message::FilterQdisc { index, kind } if index == interface => Some(kind),
-                _ => None,
-            }))
+        Ok(self.enter(Socket::open)?.qdiscs()?.into_iter().find_map(|qdisc| match qdisc {
+            Message::FilterQdisc { index, kind } if index == interface => Some(kind),
+            _ => None,
+        }))
     }
 }

@@ -66,12 +66,8 @@ pub struct Socket(OwnedFd);
 impl Socket {
     pub fn open() -> io::Result<Self> {
         let flags = SockFlag::SOCK_CLOEXEC;
-        let socket = socket(
-            AddressFamily::Netlink,
-            SockType::Raw,
-            flags,
-            SockProtocol::NetlinkRoute,
-        )?;
+        let socket =
+            socket(AddressFamily::Netlink, SockType::Raw, flags, SockProtocol::NetlinkRoute)?;
         bind(socket.as_raw_fd(), &NetlinkAddr::new(0, 0))?;
         Ok(Self(socket))
     }
@@ -82,12 +78,7 @@ impl Socket {
 
     pub fn interfaces(&self) -> io::Result<Vec<Message>> {
         let filter = (libc::IFLA_EXT_MASK, SKIP_STATISTICS);
-        self.request(
-            libc::RTM_GETLINK,
-            NLM_F_DUMP,
-            &[0; LINK_HEADER_BYTES],
-            &[filter],
-        )
+        self.request(libc::RTM_GETLINK, NLM_F_DUMP, &[0; LINK_HEADER_BYTES], &[filter])
     }
 
     pub fn interface(&self, index: u32) -> io::Result<Vec<Message>> {
@@ -105,41 +96,22 @@ impl Socket {
     }
 
     pub fn filters(&self, interface: u32, egress: bool) -> io::Result<Vec<Message>> {
-        let parent = if egress {
-            EGRESS_FILTERS
-        } else {
-            INGRESS_FILTERS
-        };
+        let parent = if egress { EGRESS_FILTERS } else { INGRESS_FILTERS };
         let header = [0, interface, 0, parent, 0].map(u32::to_ne_bytes);
         // Other chains run only when a filter jumps to them.
-        self.request(
-            libc::RTM_GETTFILTER,
-            NLM_F_DUMP,
-            header.as_flattened(),
-            &[(TCA_CHAIN, 0)],
-        )
+        self.request(libc::RTM_GETTFILTER, NLM_F_DUMP, header.as_flattened(), &[(TCA_CHAIN, 0)])
     }
 
     /// The id under which this socket's namespace hears of events in `other`.
     pub fn assign_namespace_id(&self, other: BorrowedFd<'_>) -> io::Result<i32> {
         let other = (NETNSA_FD, other.as_raw_fd() as u32);
         let any_id = (NETNSA_NSID, u32::MAX);
-        match self.request(
-            libc::RTM_NEWNSID,
-            NLM_F_ACK,
-            &[0; NSID_HEADER_BYTES],
-            &[other, any_id],
-        ) {
+        match self.request(libc::RTM_NEWNSID, NLM_F_ACK, &[0; NSID_HEADER_BYTES], &[other, any_id])
+        {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        match self.request(
-            libc::RTM_GETNSID,
-            NLM_F_ACK,
-            &[0; NSID_HEADER_BYTES],
-            &[other],
-        )?[..]
-        {
+        match self.request(libc::RTM_GETNSID, NLM_F_ACK, &[0; NSID_HEADER_BYTES], &[other])?[..] {
             [Message::NamespaceId(id)] => Ok(id),
             _ => Err(io::Error::other("the kernel gave the namespace no id")),
         }
@@ -153,9 +125,7 @@ impl Socket {
         loop {
             match self.receive(&mut buffer, MsgFlags::MSG_DONTWAIT) {
                 Ok((datagram, namespace)) => {
-                    split(datagram)
-                        .filter_map(parse)
-                        .for_each(|event| handle(namespace, event));
+                    split(datagram).filter_map(parse).for_each(|event| handle(namespace, event));
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return outcome,
                 // What is still queued is older than the loss, and must not outlast it.
@@ -241,9 +211,8 @@ impl AsFd for Socket {
 fn split(mut datagram: &[u8]) -> impl Iterator<Item = NetlinkBuffer<&[u8]>> {
     std::iter::from_fn(move || {
         let message = NetlinkBuffer::new_checked(datagram).ok()?;
-        datagram = datagram
-            .get((message.length() as usize).next_multiple_of(4)..)
-            .unwrap_or_default();
+        datagram =
+            datagram.get((message.length() as usize).next_multiple_of(4)..).unwrap_or_default();
         Some(message)
     })
 }
@@ -253,11 +222,7 @@ fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
     let attribute = |header_bytes: usize, kind| find_attribute(payload.get(header_bytes..)?, kind);
     let text = |header_bytes, kind| {
         let bytes = attribute(header_bytes, kind)?;
-        Some(
-            String::from_utf8_lossy(&bytes)
-                .trim_end_matches('\0')
-                .to_owned(),
-        )
+        Some(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
     };
     let namespace_id = || Some(word(&attribute(NSID_HEADER_BYTES, NETNSA_NSID)?, 0)? as i32);
     // A bridge announces its ports under its own family; one that leaves it has not gone.
@@ -271,9 +236,7 @@ fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
                 XDP_PROGRAMS.into_iter().find_map(program)
             }),
         },
-        libc::RTM_DELLINK if is_interface => Message::InterfaceGone {
-            index: word(payload, 4)?,
-        },
+        libc::RTM_DELLINK if is_interface => Message::InterfaceGone { index: word(payload, 4)? },
         libc::RTM_NEWROUTE | libc::RTM_DELROUTE if payload.get(1) == Some(&0) => {
             Message::DefaultRouteChanged
         }
@@ -299,15 +262,9 @@ fn parse(message: NetlinkBuffer<&[u8]>) -> Option<Message> {
 
 fn find_attribute(attributes: &[u8], kind: u16) -> Option<Vec<u8>> {
     let mut attributes = NlasIterator::new(attributes).map_while(Result::ok);
-    attributes
-        .find(|attribute| attribute.kind() == kind)
-        .map(|found| found.value().to_vec())
+    attributes.find(|attribute| attribute.kind() == kind).map(|found| found.value().to_vec())
 }
 
 fn word(bytes: &[u8], offset: usize) -> Option<u32> {
-    bytes
-        .get(offset..)?
-        .first_chunk()
-        .copied()
-        .map(u32::from_ne_bytes)
+    bytes.get(offset..)?.first_chunk().copied().map(u32::from_ne_bytes)
 }

@@ -46,9 +46,7 @@ fn routes(table: &str) -> io::Result<impl Iterator<Item = io::Result<String>>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         opened => Some(opened?),
     };
-    Ok(file
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).lines()))
+    Ok(file.into_iter().flat_map(|file| BufReader::new(file).lines()))
 }
 
 fn consider(best: &mut Option<(u32, String)>, name: &str, flags: &str, metric: Option<u32>) {
@@ -71,10 +69,7 @@ pub struct Primary {
 
 impl Primary {
     pub fn chosen(index: u32) -> Self {
-        Self {
-            chosen: Some(index),
-            challenger: None,
-        }
+        Self { chosen: Some(index), challenger: None }
     }
 
     /// `routed` has the default route now. With `at_once` it need not prove steady.
@@ -87,15 +82,10 @@ impl Primary {
     ) -> Option<u32> {
         self.chosen = self.chosen.filter(|index| exists(*index)).or(routed);
         self.challenger = routed.filter(|_| routed != self.chosen).map(|routed| {
-            self.challenger
-                .filter(|(index, _)| *index == routed)
-                .unwrap_or((routed, now))
+            self.challenger.filter(|(index, _)| *index == routed).unwrap_or((routed, now))
         });
         if self.due().is_some_and(|due| at_once || due <= now) {
-            *self = Self {
-                chosen: routed,
-                challenger: None,
-            };
+            *self = Self { chosen: routed, challenger: None };
         }
         self.chosen
     }

@@ -15,14 +15,12 @@ pub fn attach(
         return Err(Refusal::NoTarget(message.into()));
     }
     let mut program = KProbe::from_pin(program, side)?;
-    let link = program
-        .attach(function, offset)
-        .map_err(|error| match errno(&error) {
-            Some(libc::ENOENT) => Refusal::NoTarget(
-                "this kernel has no such function\n  /proc/kallsyms lists them".into(),
-            ),
-            Some(libc::EILSEQ) => Refusal::Failed("no instruction starts at that offset".into()),
-            _ => error.into(),
-        })?;
+    let link = program.attach(function, offset).map_err(|error| match errno(&error) {
+        Some(libc::ENOENT) => Refusal::NoTarget(
+            "this kernel has no such function\n  /proc/kallsyms lists them".into(),
+        ),
+        Some(libc::EILSEQ) => Refusal::Failed("no instruction starts at that offset".into()),
+        _ => error.into(),
+    })?;
     Ok(program.take_link(link)?.try_into()?)
 }

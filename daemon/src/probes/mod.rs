@@ -56,20 +56,12 @@ impl Probe {
             _ => target.to_string(),
         };
         let key = Digest::of(format!("{program} {place}").as_bytes()).short();
-        Ok(Self {
-            key,
-            program,
-            kind: kind.clone(),
-            target: target.clone(),
-            subject,
-        })
+        Ok(Self { key, program, kind: kind.clone(), target: target.clone(), subject })
     }
 
     /// Whether the target is still the file and process that were found.
     pub fn is_current(&self) -> bool {
-        self.subject
-            .as_ref()
-            .is_none_or(uprobe::Subject::is_current)
+        self.subject.as_ref().is_none_or(uprobe::Subject::is_current)
     }
 
     pub fn pin_in(&self, directory: &Path) -> PathBuf {
@@ -85,11 +77,7 @@ impl Probe {
 
     pub fn attach(&self, program: &Path, directory: &Path) -> Result<(), Refusal> {
         let returns = matches!(self.kind, Kind::Kretprobe | Kind::Uretprobe | Kind::Fexit);
-        let side = if returns {
-            ProbeKind::Return
-        } else {
-            ProbeKind::Entry
-        };
+        let side = if returns { ProbeKind::Return } else { ProbeKind::Entry };
         let link: FdLink = match (&self.target, &self.subject) {
             (Target::Tracepoint { category, name }, _) => {
                 tracepoint::attach(program, category, name)?

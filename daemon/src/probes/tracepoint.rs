@@ -11,14 +11,12 @@ const TRACEFS: &str = "/sys/kernel/tracing";
 pub fn attach(program: &Path, category: &str, name: &str) -> Result<FdLink, Refusal> {
     mount_tracefs()?;
     let mut program = TracePoint::from_pin(program)?;
-    let link = program
-        .attach(category, name)
-        .map_err(|error| match errno(&error) {
-            Some(libc::ENOENT | libc::ENOTDIR) => Refusal::NoTarget(format!(
-                "this kernel has no such tracepoint\n  {TRACEFS}/available_events lists them"
-            )),
-            _ => error.into(),
-        })?;
+    let link = program.attach(category, name).map_err(|error| match errno(&error) {
+        Some(libc::ENOENT | libc::ENOTDIR) => Refusal::NoTarget(format!(
+            "this kernel has no such tracepoint\n  {TRACEFS}/available_events lists them"
+        )),
+        _ => error.into(),
+    })?;
     Ok(program.take_link(link)?.try_into()?)
 }
 
@@ -30,19 +28,12 @@ fn mount_tracefs() -> Result<(), Refusal> {
         return Ok(());
     }
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    mount(
-        Some("tracefs"),
-        TRACEFS,
-        Some("tracefs"),
-        flags,
-        None::<&str>,
-    )
-    .map_err(|error| match error {
-        nix::Error::ENOENT | nix::Error::ENODEV => {
-            Refusal::NoTarget("this kernel has no tracepoints\n  it needs CONFIG_FTRACE".into())
+    mount(Some("tracefs"), TRACEFS, Some("tracefs"), flags, None::<&str>).map_err(|error| {
+        match error {
+            nix::Error::ENOENT | nix::Error::ENODEV => {
+                Refusal::NoTarget("this kernel has no tracepoints\n  it needs CONFIG_FTRACE".into())
+            }
+            _ => Refusal::Failed(format!("cannot mount tracefs: {error}\n  mount it at {TRACEFS}")),
         }
-        _ => Refusal::Failed(format!(
-            "cannot mount tracefs: {error}\n  mount it at {TRACEFS}"
-        )),
     })
 }

@@ -33,11 +33,7 @@ impl Subject {
         let process =
             |pid| Ok::<_, String>((pid, start_time(pid).ok_or(format!("no process {pid}"))?));
         let process = uprobe.pid.map(process).transpose()?;
-        let file = match uprobe
-            .target
-            .to_str()
-            .filter(|_| uprobe.target.is_relative())
-        {
+        let file = match uprobe.target.to_str().filter(|_| uprobe.target.is_relative()) {
             Some(name) => {
                 locate(name, uprobe.pid).ok_or(format!("no library or command {name:?}"))?
             }
@@ -45,28 +41,19 @@ impl Subject {
         };
         follow(&file);
         let inode = inode(&file).ok_or_else(|| format!("no file {}", file.display()))?;
-        Ok(Self {
-            file,
-            inode,
-            process,
-        })
+        Ok(Self { file, inode, process })
     }
 
     pub fn is_current(&self) -> bool {
         inode(&self.file) == Some(self.inode)
-            && self
-                .process
-                .is_none_or(|(pid, started)| start_time(pid) == Some(started))
+            && self.process.is_none_or(|(pid, started)| start_time(pid) == Some(started))
     }
 
     /// Names the probed instruction. Pins are named after this, so its form must not change.
     pub fn identify(&self, uprobe: &Uprobe) -> String {
         let ((device, inode), (pid, started)) = (self.inode, self.process.unwrap_or_default());
         let function = uprobe.function.as_deref().unwrap_or_default();
-        format!(
-            "{device} {inode} {pid} {started} {} {function}",
-            uprobe.offset
-        )
+        format!("{device} {inode} {pid} {started} {} {function}", uprobe.offset)
     }
 }
 
@@ -87,25 +74,20 @@ pub fn attach(
     let scope = (uprobe.pid.and_then(NonZeroU32::new))
         .map_or(UProbeScope::AllProcesses, UProbeScope::OneProcess);
     let mut program = UProbe::from_pin(program, side)?;
-    let link = program
-        .attach(location, &subject.file, scope)
-        .map_err(|error| match error {
-            ProgramError::UProbeError(UProbeError::SymbolError { symbol, error }) => {
-                Refusal::NoTarget(format!(
-                    "no function {symbol:?} in {}: {error}\n  correct the name, or give an offset",
-                    subject.file.display()
-                ))
-            }
-            _ => error.into(),
-        })?;
+    let link = program.attach(location, &subject.file, scope).map_err(|error| match error {
+        ProgramError::UProbeError(UProbeError::SymbolError { symbol, error }) => {
+            Refusal::NoTarget(format!(
+                "no function {symbol:?} in {}: {error}\n  correct the name, or give an offset",
+                subject.file.display()
+            ))
+        }
+        _ => error.into(),
+    })?;
     Ok(program.take_link(link)?.try_into()?)
 }
 
 fn inode(file: &Path) -> Option<(u64, u64)> {
-    fs::metadata(file)
-        .ok()
-        .filter(fs::Metadata::is_file)
-        .map(|file| (file.dev(), file.ino()))
+    fs::metadata(file).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
 }
 
 fn start_time(pid: u32) -> Option<u64> {
@@ -135,47 +117,33 @@ fn locate(name: &str, pid: Option<u32>) -> Option<PathBuf> {
     {
         return Some(mapped);
     }
-    let own_libraries = mapped_files("self")
-        .into_iter()
-        .filter(|file| file.to_string_lossy().contains(".so"));
-    let mut directories: Vec<_> = own_libraries
-        .map(|library| library.with_file_name(""))
-        .collect();
+    let own_libraries =
+        mapped_files("self").into_iter().filter(|file| file.to_string_lossy().contains(".so"));
+    let mut directories: Vec<_> = own_libraries.map(|library| library.with_file_name("")).collect();
     directories.dedup();
     directories.extend(LIBRARY_DIRECTORIES.map(PathBuf::from));
     let library = directories.iter().find_map(|directory| {
         // The shortest versioned name is the link that follows upgrades.
-        let files = entries(directory)
-            .into_iter()
-            .map(|entry| directory.join(entry));
-        files.filter(is_named).min_by_key(|file| {
-            (
-                file.extension() == Some("so".as_ref()),
-                file.as_os_str().len(),
-            )
-        })
+        let files = entries(directory).into_iter().map(|entry| directory.join(entry));
+        files
+            .filter(is_named)
+            .min_by_key(|file| (file.extension() == Some("so".as_ref()), file.as_os_str().len()))
     });
     let commands = env::var_os("PATH").unwrap_or_default();
     library.or_else(|| {
-        env::split_paths(&commands)
-            .map(|directory| directory.join(name))
-            .find(is_named)
+        env::split_paths(&commands).map(|directory| directory.join(name)).find(is_named)
     })
 }
 
 fn mapped_files(process: &str) -> Vec<PathBuf> {
     let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
-    maps.lines()
-        .filter_map(|line| Some(line[line.find('/')?..].into()))
-        .collect()
+    maps.lines().filter_map(|line| Some(line[line.find('/')?..].into())).collect()
 }
 
 fn is_elf(file: &Path) -> bool {
     let mut magic = [0; 4];
     file.is_file()
-        && fs::File::open(file)
-            .and_then(|mut file| file.read_exact(&mut magic))
-            .is_ok()
+        && fs::File::open(file).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
         && magic == *b"\x7fELF"
 }

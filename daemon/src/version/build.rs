@@ -35,22 +35,14 @@ impl<'a> Build<'a> {
         old: Option<&'a Version>,
         store: &Store,
     ) -> Result<Self, Fault> {
-        let other = old
-            .map(|old| old.application().bytecode)
-            .filter(|old| *old != bytecode.digest);
+        let other = old.map(|old| old.application().bytecode).filter(|old| *old != bytecode.digest);
         let old_bytecode = match other.filter(|digest| store.has_bytecode(*digest)) {
             Some(digest) => Some(store.bytecode(digest)?),
             None => None,
         };
         let before = before(old, bytecode, old_bytecode.as_ref());
         let plan = plan(&record.application, &bytecode.object, before)?;
-        Ok(Self {
-            record,
-            bytecode,
-            old,
-            old_bytecode,
-            plan,
-        })
+        Ok(Self { record, bytecode, old, old_bytecode, plan })
     }
 
     pub fn loads_programs(&self) -> bool {
@@ -83,11 +75,8 @@ impl<'a> Build<'a> {
 
     fn fill(&self, version: &mut Version, store: &Store, workers: &Workers) -> Result<(), Fault> {
         let origin = &self.record.application.bytecode_origin;
-        let unpinnable = |error| {
-            origin
-                .fault(format!("cannot pin the application: {error}"))
-                .passing()
-        };
+        let unpinnable =
+            |error| origin.fault(format!("cannot pin the application: {error}")).passing();
         self.carry_over_pins(version).map_err(unpinnable)?;
         for batch in &self.plan.loads {
             match workers.load(self.request(version, batch), &self.bytecode.bytes) {
@@ -95,10 +84,7 @@ impl<'a> Build<'a> {
                 loaded => loaded.map_err(|error| self.blame(&error))?,
             }
         }
-        version
-            .read_pins()
-            .and_then(|()| version.pin_spares())
-            .map_err(unpinnable)?;
+        version.read_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old)?;
         }
@@ -113,12 +99,7 @@ impl<'a> Build<'a> {
             fs::create_dir(version.directory.join(part))?;
         }
         let Some(old) = self.old else { return Ok(()) };
-        for (name, _) in self
-            .plan
-            .maps
-            .iter()
-            .filter(|(_, fate)| **fate == Fate::Keep)
-        {
+        for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Keep) {
             fs::hard_link(old.map_pin(name), version.map_pin(name))?;
         }
         for instance in &self.plan.kept_programs {
@@ -136,20 +117,11 @@ impl<'a> Build<'a> {
             name: instance.program.clone(),
             function: instance.function.clone(),
             pin: version.program_pin(instance),
-            image: matches!(
-                application.programs[&instance.program].kind,
-                Kind::Xdp | Kind::Tc
-            )
-            .then(|| version.image_pin(instance)),
+            image: matches!(application.programs[&instance.program].kind, Kind::Xdp | Kind::Tc)
+                .then(|| version.image_pin(instance)),
         };
         let maps = application.maps.iter().map(|(name, options)| {
-            (
-                name.clone(),
-                MapLoad {
-                    pin: version.map_pin(name),
-                    max_entries: options.max_entries,
-                },
-            )
+            (name.clone(), MapLoad { pin: version.map_pin(name), max_entries: options.max_entries })
         });
         let globals = application.globals.values().cloned();
         Load {
@@ -157,11 +129,7 @@ impl<'a> Build<'a> {
             programs: batch.instances.iter().map(program).collect(),
             maps: maps.collect(),
             globals: globals
-                .map(|g| Patch {
-                    map: g.map,
-                    offset: g.offset,
-                    bytes: g.bytes,
-                })
+                .map(|g| Patch { map: g.map, offset: g.offset, bytes: g.bytes })
                 .collect(),
         }
     }
@@ -171,10 +139,7 @@ impl<'a> Build<'a> {
         let (origin, object) = (&application.bytecode_origin, self.bytecode.file_name());
         let (origin, subject) = match &error.subject {
             Subject::Program(name) => (
-                application
-                    .programs
-                    .get(name)
-                    .map_or(origin, |program| &program.origin),
+                application.programs.get(name).map_or(origin, |program| &program.origin),
                 format!("program {name} of {object}"),
             ),
             Subject::Map(name) => (origin, format!("map {name} of {object}")),
@@ -220,10 +185,7 @@ fn before<'a>(
 ) -> Option<Old<'a>> {
     let version = old?;
     let same = Some(new).filter(|new| new.digest == version.application().bytecode);
-    Some(Old {
-        version,
-        object: same.or(stored).map(|bytecode| &bytecode.object),
-    })
+    Some(Old { version, object: same.or(stored).map(|bytecode| &bytecode.object) })
 }
 
 fn is_redeclared(name: &str, old: &Application, new: &Application) -> bool {
@@ -248,19 +210,13 @@ fn copy_variables(
             continue;
         };
         let old_contents = DataSection::open(pinned.id)?.read()?;
-        for from in old_object
-            .globals
-            .iter()
-            .filter(|global| global.map == old_map.name)
-        {
+        for from in old_object.globals.iter().filter(|global| global.map == old_map.name) {
             let Some(to) = object.global(&from.name).filter(|to| to.map == section) else {
                 continue;
             };
             let bytes = |offset: u32| offset as usize..offset as usize + to.shape.size as usize;
             if !is_redeclared(&to.name, old.version.application(), version.application())
-                && object
-                    .layout_changes("", to.shape, old_object, from.shape)
-                    .is_empty()
+                && object.layout_changes("", to.shape, old_object, from.shape).is_empty()
                 && let Some(value) = old_contents.get(bytes(from.offset))
                 && let Some(place) = contents.get_mut(bytes(to.offset))
             {
@@ -290,25 +246,16 @@ impl Version {
             return Ok(());
         }
         let object = store.bytecode(now.bytecode)?.object;
-        for global in object
-            .globals
-            .iter()
-            .filter(|global| changed.contains(&&global.name))
-        {
+        for global in object.globals.iter().filter(|global| changed.contains(&&global.name)) {
             let Some(id) = kept(&global.map) else {
                 continue;
             };
-            let declared = now
-                .globals
-                .get(&global.name)
-                .map(|declared| declared.bytes.clone());
+            let declared = now.globals.get(&global.name).map(|declared| declared.bytes.clone());
             let bytes = declared.unwrap_or_else(|| object.initial_value(global));
             (DataSection::open(id)
                 .and_then(|section| section.write(global.offset as usize, &bytes)))
             .map_err(|error| {
-                now.bytecode_origin
-                    .fault(format!("cannot set {}: {error}", global.name))
-                    .passing()
+                now.bytecode_origin.fault(format!("cannot set {}: {error}", global.name)).passing()
             })?;
         }
         Ok(())

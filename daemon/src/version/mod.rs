@@ -38,10 +38,7 @@ impl Instance {
             Some(Target::Trampoline { function }) => Some(function.clone()),
             _ => None,
         };
-        Self {
-            program: program.into(),
-            function,
-        }
+        Self { program: program.into(), function }
     }
 
     /// Each instance that `application` needs, and whether it cannot do without it.
@@ -51,18 +48,10 @@ impl Instance {
             let per_function = matches!(program.kind, Kind::Fentry | Kind::Fexit);
             if program.links.is_empty() {
                 let function = program.section_target.clone().filter(|_| per_function);
-                instances.insert(
-                    Self {
-                        program: name.clone(),
-                        function,
-                    },
-                    true,
-                );
+                instances.insert(Self { program: name.clone(), function }, true);
             }
             for link in &program.links {
-                let required = instances
-                    .entry(Self::new(name, Some(&link.target)))
-                    .or_default();
+                let required = instances.entry(Self::new(name, Some(&link.target))).or_default();
                 *required |= !(per_function && link.optional);
             }
         }
@@ -100,12 +89,7 @@ impl PinnedMap {
     fn of(map: &impl std::os::fd::AsFd) -> io::Result<Self> {
         let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?.info;
         let (key_size, value_size) = (info.key_size, info.value_size);
-        Ok(Self {
-            id: info.id,
-            map_type: info.type_,
-            key_size,
-            value_size,
-        })
+        Ok(Self { id: info.id, map_type: info.type_, key_size, value_size })
     }
 }
 
@@ -134,11 +118,7 @@ impl Version {
         self.certain
             && Instance::all_of(self.application()).into_iter().all(has)
             && (self.programs.is_empty()
-                || self
-                    .application()
-                    .maps
-                    .keys()
-                    .all(|name| self.maps.contains_key(name)))
+                || self.application().maps.keys().all(|name| self.maps.contains_key(name)))
     }
 
     pub fn map_pin(&self, name: &str) -> PathBuf {
@@ -175,10 +155,9 @@ impl Version {
     /// Marks the directory as a finished version. The generation comes last.
     fn seal(&self, store: &Store) -> io::Result<()> {
         let record = store.record_path(self.record.digest);
-        for (name, target) in [
-            ("record", record),
-            ("generation", self.generation.to_string().into()),
-        ] {
+        for (name, target) in
+            [("record", record), ("generation", self.generation.to_string().into())]
+        {
             let link = self.directory.join(name);
             if fs::read_link(&link).ok().as_ref() != Some(&target) {
                 pins::remove(&link)?;
@@ -191,23 +170,15 @@ impl Version {
     /// Makes this staged version the current one, in one step. What was current is left in the
     /// staging directory.
     pub fn commit(&self, current: PathBuf) -> io::Result<Self> {
-        match renameat2(
-            AT_FDCWD,
-            &self.directory,
-            AT_FDCWD,
-            &current,
-            RenameFlags::RENAME_EXCHANGE,
-        ) {
+        match renameat2(AT_FDCWD, &self.directory, AT_FDCWD, &current, RenameFlags::RENAME_EXCHANGE)
+        {
             Err(nix::Error::ENOENT) => {
                 pins::make_directory(&current.with_file_name(""))?;
                 fs::rename(&self.directory, &current)?;
             }
             exchanged => exchanged?,
         }
-        Ok(Self {
-            directory: current,
-            ..self.clone()
-        })
+        Ok(Self { directory: current, ..self.clone() })
     }
 }
 
@@ -228,10 +199,7 @@ pub fn retire(directory: &Path) -> io::Result<()> {
 /// Detaches the tracers in `directory` that `keep` does not want.
 pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
     let mut ending = Vec::new();
-    for name in pins::entries(directory)
-        .into_iter()
-        .filter(|name| !keep(name))
-    {
+    for name in pins::entries(directory).into_iter().filter(|name| !keep(name)) {
         let pin = directory.join(name);
         if is_last_pin(&pin) {
             ending.extend(sys::open_pin(&pin).and_then(|link| sys::id_of(&link)));

@@ -51,41 +51,24 @@ pub fn plan(
 
     let needed = Instance::all_of(application);
     let reusable = old.map(|old| old.version).filter(|old| {
-        let loads_more = needed
-            .keys()
-            .any(|instance| !old.programs.contains_key(instance));
+        let loads_more = needed.keys().any(|instance| !old.programs.contains_key(instance));
         !old.programs.is_empty()
             && old.application().bytecode == application.bytecode
             && constants(old.application(), object).eq(constants(application, object))
             && maps.values().all(|fate| *fate == Fate::Keep)
-            && object
-                .maps
-                .iter()
-                .all(|map| old.maps.contains_key(&map.name))
+            && object.maps.iter().all(|map| old.maps.contains_key(&map.name))
             && !(loads_more && object.maps.iter().any(is_filled_program_array))
             && (object.maps.iter().filter(is_part_of_code))
                 .all(|map| old.application().maps.get(&map.name) == application.maps.get(&map.name))
     });
-    let code_fate = if reusable.is_some() {
-        Fate::Keep
-    } else {
-        Fate::New
-    };
+    let code_fate = if reusable.is_some() { Fate::Keep } else { Fate::New };
     maps.extend(
-        object
-            .maps
-            .iter()
-            .filter(is_part_of_code)
-            .map(|map| (map.name.clone(), code_fate)),
+        object.maps.iter().filter(is_part_of_code).map(|map| (map.name.clone(), code_fate)),
     );
 
     let (kept, missing): (BTreeMap<_, _>, _) = (needed.into_iter())
         .partition(|(instance, _)| reusable.is_some_and(|old| old.programs.contains_key(instance)));
-    Ok(Plan {
-        maps,
-        kept_programs: kept.into_keys().collect(),
-        loads: batches(missing),
-    })
+    Ok(Plan { maps, kept_programs: kept.into_keys().collect(), loads: batches(missing) })
 }
 
 fn is_filled_program_array(map: &Map) -> bool {
@@ -96,44 +79,22 @@ fn constants<'a>(
     application: &'a Application,
     object: &'a Object,
 ) -> impl Iterator<Item = &'a bpfapp_api::Global> {
-    let is_constant = |name| {
-        object
-            .map(name)
-            .is_some_and(|map| map.role == Role::ReadOnlyData)
-    };
-    application
-        .globals
-        .values()
-        .filter(move |global| is_constant(&global.map))
+    let is_constant = |name| object.map(name).is_some_and(|map| map.role == Role::ReadOnlyData);
+    application.globals.values().filter(move |global| is_constant(&global.map))
 }
 
 /// A request loads each program once, and fails as a whole.
 fn batches(instances: BTreeMap<Instance, bool>) -> Vec<Batch> {
-    let mut first = Batch {
-        instances: Vec::new(),
-        optional: false,
-    };
+    let mut first = Batch { instances: Vec::new(), optional: false };
     let mut further = Vec::new();
     for (instance, required) in instances {
-        if required
-            && first
-                .instances
-                .last()
-                .is_none_or(|last| last.program != instance.program)
-        {
+        if required && first.instances.last().is_none_or(|last| last.program != instance.program) {
             first.instances.push(instance);
         } else {
-            further.push(Batch {
-                instances: vec![instance],
-                optional: !required,
-            });
+            further.push(Batch { instances: vec![instance], optional: !required });
         }
     }
-    [first]
-        .into_iter()
-        .filter(|first| !first.instances.is_empty())
-        .chain(further)
-        .collect()
+    [first].into_iter().filter(|first| !first.instances.is_empty()).chain(further).collect()
 }
 
 fn fate(
@@ -147,22 +108,12 @@ fn fate(
         return Ok(Fate::New);
     };
     let options = &application.maps[&map.name];
-    let changes = match old
-        .object
-        .and_then(|object| Some((object, object.map(&map.name)?)))
-    {
+    let changes = match old.object.and_then(|object| Some((object, object.map(&map.name)?))) {
         Some((_, old_map)) if is_filled_program_array(old_map) => return Ok(Fate::New),
         Some((old_object, old_map)) => {
-            let old_size = old
-                .version
-                .application()
-                .maps
-                .get(&map.name)
-                .and_then(|o| o.max_entries);
-            changes(
-                (old_object, old_map, old_size),
-                (object, map, options.max_entries),
-            )
+            let old_size =
+                old.version.application().maps.get(&map.name).and_then(|o| o.max_entries);
+            changes((old_object, old_map, old_size), (object, map, options.max_entries))
         }
         None => changes_by_kernel(pinned, map),
     };
@@ -190,11 +141,7 @@ fn changes(
 ) -> Vec<String> {
     let mut changes = Vec::from_iter(
         [
-            change(
-                "type",
-                map_type_name(old.map_type),
-                map_type_name(map.map_type),
-            ),
+            change("type", map_type_name(old.map_type), map_type_name(map.map_type)),
             change(
                 "max_entries",
                 old_size.unwrap_or(old.max_entries),
@@ -202,11 +149,7 @@ fn changes(
             ),
             change("flags", old.flags, map.flags),
             change("map_extra", old.extra, map.extra),
-            change(
-                "filled slots",
-                format!("{:?}", old.slots),
-                format!("{:?}", map.slots),
-            ),
+            change("filled slots", format!("{:?}", old.slots), format!("{:?}", map.slots)),
         ]
         .into_iter()
         .flatten(),
@@ -223,20 +166,12 @@ fn changes(
 fn changes_by_kernel(pinned: &PinnedMap, map: &Map) -> Vec<String> {
     // A loader fills in the sizes that a declaration leaves at zero.
     let size = |what, old, new| change(what, old, new).filter(|_| new != 0);
-    let kind = change(
-        "type",
-        map_type_name(pinned.map_type),
-        map_type_name(map.map_type),
-    );
+    let kind = change("type", map_type_name(pinned.map_type), map_type_name(map.map_type));
     let key = size("key size", pinned.key_size, map.key.size);
-    [
-        kind,
-        key,
-        size("value size", pinned.value_size, map.value.size),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    [kind, key, size("value size", pinned.value_size, map.value.size)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn change<T: PartialEq + std::fmt::Display>(what: &str, old: T, new: T) -> Option<String> {

@@ -25,11 +25,7 @@ const KERNEL_NAME_BYTES: usize = 15;
 impl Version {
     /// The generation of the version in `directory`, if that was finished.
     pub fn generation_in(directory: &Path) -> Option<u64> {
-        fs::read_link(directory.join("generation"))
-            .ok()?
-            .to_str()?
-            .parse()
-            .ok()
+        fs::read_link(directory.join("generation")).ok()?.to_str()?.parse().ok()
     }
 
     /// Takes over what an earlier daemon pinned in `directory`, however damaged. `members` are
@@ -49,29 +45,13 @@ impl Version {
             Err(error) if pins::is_shortage(&error) => return Err(error),
             Err(error) => {
                 warn!("cannot read the record of what runs: {error}; it will be loaded anew");
-                (
-                    store
-                        .last_good(name)
-                        .unwrap_or_else(|_| unknown(name, &directory)),
-                    false,
-                )
+                (store.last_good(name).unwrap_or_else(|_| unknown(name, &directory)), false)
             }
         };
         let generation = Self::generation_in(&directory).unwrap_or(0);
         let (maps, programs) = Default::default();
-        let mut version = Self {
-            directory,
-            generation,
-            record,
-            certain,
-            maps,
-            programs,
-        };
-        for (name, id) in members
-            .iter()
-            .filter(|_| is_lost)
-            .flat_map(|member| &member.maps)
-        {
+        let mut version = Self { directory, generation, record, certain, maps, programs };
+        for (name, id) in members.iter().filter(|_| is_lost).flat_map(|member| &member.maps) {
             if let Ok(map) = sys::map_by_id(*id) {
                 version.pin_again(name, &map)?;
             }
@@ -96,10 +76,7 @@ impl Version {
             }
         }
         let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(sys::id_of).transpose();
-        for instance in Instance::all_of(self.application())
-            .into_keys()
-            .filter(|_| self.certain)
-        {
+        for instance in Instance::all_of(self.application()).into_keys().filter(|_| self.certain) {
             let kind = &self.record.application.programs[&instance.program].kind;
             let image = id(Pinned::Note, self.image_pin(&instance))?;
             if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
@@ -129,15 +106,10 @@ impl Version {
             let kernel_name = info.name().unwrap_or_default();
             let fits = |name: &&String| {
                 name.get(..KERNEL_NAME_BYTES).unwrap_or(name) == kernel_name
-                    && self
-                        .maps
-                        .get(*name)
-                        .is_none_or(|pinned| !used.contains(&pinned.id))
+                    && self.maps.get(*name).is_none_or(|pinned| !used.contains(&pinned.id))
             };
             let candidates = self.record.application.maps.keys().filter(fits);
-            if let Some(name) = candidates
-                .min_by_key(|name| self.maps.contains_key(*name))
-                .cloned()
+            if let Some(name) = candidates.min_by_key(|name| self.maps.contains_key(*name)).cloned()
             {
                 self.pin_again(&name, &map)?;
             }
@@ -167,17 +139,10 @@ impl Version {
     ) -> impl Iterator<Item = (PathBuf, u32, fn(u32) -> io::Result<OwnedFd>)> {
         let by_id: [fn(u32) -> io::Result<OwnedFd>; 2] = [sys::map_by_id, sys::program_by_id];
         let [map_by_id, program_by_id] = by_id;
-        let maps = self
-            .maps
-            .iter()
-            .map(move |(name, map)| (self.map_pin(name), map.id, map_by_id));
+        let maps = self.maps.iter().map(move |(name, map)| (self.map_pin(name), map.id, map_by_id));
         maps.chain(self.programs.iter().flat_map(move |(instance, loaded)| {
-            let image = loaded
-                .image
-                .map(|image| (self.image_pin(instance), image, map_by_id));
-            image
-                .into_iter()
-                .chain([(self.program_pin(instance), loaded.id, program_by_id)])
+            let image = loaded.image.map(|image| (self.image_pin(instance), image, map_by_id));
+            image.into_iter().chain([(self.program_pin(instance), loaded.id, program_by_id)])
         }))
     }
 
@@ -211,11 +176,7 @@ impl Version {
         if self.certain {
             self.seal(store)?;
         }
-        let mut mended = Self {
-            maps: BTreeMap::new(),
-            programs: BTreeMap::new(),
-            ..self.clone()
-        };
+        let mut mended = Self { maps: BTreeMap::new(), programs: BTreeMap::new(), ..self.clone() };
         mended.read_pins()?;
         mended.pin_spares()?;
         Ok(mended)
@@ -230,16 +191,10 @@ fn unknown(name: &Name, directory: &Path) -> Record {
         description: String::new(),
         files: Vec::new(),
         bytecode: nothing,
-        bytecode_origin: Origin {
-            file: directory.into(),
-            line: 0,
-        },
+        bytecode_origin: Origin { file: directory.into(), line: 0 },
         programs: BTreeMap::new(),
         globals: BTreeMap::new(),
         maps: BTreeMap::new(),
     };
-    Record {
-        digest: nothing,
-        application: application.into(),
-    }
+    Record { digest: nothing, application: application.into() }
 }

@@ -50,11 +50,7 @@ struct Pool {
 impl Workers {
     pub fn new() -> Self {
         let processors = thread::available_parallelism().map_or(1, usize::from);
-        Self {
-            pool: Mutex::default(),
-            freed: Condvar::new(),
-            processors,
-        }
+        Self { pool: Mutex::default(), freed: Condvar::new(), processors }
     }
 
     pub fn set_timeout(&self, timeout: Duration) {
@@ -62,13 +58,7 @@ impl Workers {
     }
 
     pub fn load(&self, load: Load, object: &[u8]) -> Result<(), Error> {
-        self.call(
-            &Request::Object {
-                load,
-                size: object.len(),
-            },
-            object,
-        )
+        self.call(&Request::Object { load, size: object.len() }, object)
     }
 
     pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
@@ -82,12 +72,10 @@ impl Workers {
 
     fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
         let (worker, since, timeout) = self.take_turn();
-        let outcome = worker
-            .map_or_else(Worker::spawn, Ok)
-            .and_then(|mut worker| {
-                let answer = worker.call(request, payload, timeout)?;
-                Ok((worker, answer))
-            });
+        let outcome = worker.map_or_else(Worker::spawn, Ok).and_then(|mut worker| {
+            let answer = worker.call(request, payload, timeout)?;
+            Ok((worker, answer))
+        });
         let mut pool = self.pool.lock();
         if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
             pool.busy_since.swap_remove(at);
@@ -106,13 +94,8 @@ impl Workers {
     fn take_turn(&self) -> (Option<Worker>, Instant, Duration) {
         let mut pool = self.pool.lock();
         loop {
-            pool.idle
-                .retain_mut(|worker| matches!(worker.child.try_wait(), Ok(None)));
-            let quick = pool
-                .busy_since
-                .iter()
-                .filter(|start| start.elapsed() < SLOW)
-                .count();
+            pool.idle.retain_mut(|worker| matches!(worker.child.try_wait(), Ok(None)));
+            let quick = pool.busy_since.iter().filter(|start| start.elapsed() < SLOW).count();
             if !pool.idle.is_empty()
                 || (quick < self.processors && pool.busy_since.len() < MOST_WORKERS)
             {
@@ -135,16 +118,11 @@ impl Worker {
         let spawn = || {
             let (ours, theirs) = UnixStream::pair()?;
             // This names the running build even after a package upgrade has replaced its file.
-            let child = (Command::new("/proc/self/exe")
-                .arg0("bpfappd")
-                .arg("--worker"))
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .spawn()?;
-            Ok(Self {
-                child,
-                socket: BufReader::new(ours),
-            })
+            let child = (Command::new("/proc/self/exe").arg0("bpfappd").arg("--worker"))
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::null())
+                .spawn()?;
+            Ok(Self { child, socket: BufReader::new(ours) })
         };
         spawn().map_err(|error: io::Error| {
             io::Error::other(format!("cannot start the loader: {error}"))
@@ -164,18 +142,14 @@ impl Worker {
         socket.set_read_timeout(Some(timeout))?;
         socket.set_write_timeout(Some(timeout))?;
         let mut answer = String::new();
-        match socket
-            .write_all(&message)
-            .and_then(|()| self.socket.read_line(&mut answer))
-        {
+        match socket.write_all(&message).and_then(|()| self.socket.read_line(&mut answer)) {
             Ok(1..) => Ok(serde_json::from_str(&answer)?),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
                 format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
             )),
-            Ok(0) | Err(_) => Err(io::Error::other(format!(
-                "the loader died ({})",
-                self.child.wait()?
-            ))),
+            Ok(0) | Err(_) => {
+                Err(io::Error::other(format!("the loader died ({})", self.child.wait()?)))
+            }
         }
     }
 }

@@ -34,11 +34,6 @@ pub fn serve() -> io::Result<()> {
 /// A load that outlived its daemon would pin its results among those of the next one.
 fn exit_with_the_daemon() {
     let input = io::stdin();
-    while poll(
-        &mut [PollFd::new(input.as_fd(), PollFlags::empty())],
-        PollTimeout::NONE,
-    )
-    .is_err()
-    {}
+    while poll(&mut [PollFd::new(input.as_fd(), PollFlags::empty())], PollTimeout::NONE).is_err() {}
     std::process::exit(0);
 }

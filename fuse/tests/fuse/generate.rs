@@ -116,11 +116,7 @@ impl Writer<'_> {
         let depths = [8, 16, 40, 200, 216, 224, 256, 384, 496, 504, 512];
         let choices = if subprograms > 0 { 8 } else { depths.len() };
         let depth = *self.random.pick(&depths[..choices]);
-        self.slots = vec![
-            -8,
-            -depth,
-            -8 * (1 + self.random.below(depth as u64 / 8) as i16),
-        ];
+        self.slots = vec![-8, -depth, -8 * (1 + self.random.below(depth as u64 / 8) as i16)];
         self.emit([alu_with(op::MOV, 6, 1)]);
         self.find_packet();
         self.emit([load(BYTE, 7, 8, 44)]);
@@ -130,10 +126,7 @@ impl Writer<'_> {
         self.block(2, false);
         if subprograms > 0 {
             let (base, offset) = self.slot_address();
-            self.emit([
-                alu_with(op::MOV, 1, base),
-                Instruction::add(1, offset.into()),
-            ]);
+            self.emit([alu_with(op::MOV, 1, base), Instruction::add(1, offset.into())]);
             self.call(0);
             self.mix(0);
             self.block(1, false);

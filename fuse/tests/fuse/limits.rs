@@ -94,10 +94,7 @@ fn a_failed_tail_call_drops_even_if_the_member_proceeds_on_drops() {
         let (mut separate, mut other_licence) = (member([]), member([]));
         (separate.standalone, other_licence.gpl) = (true, true);
         for first in [separate, other_licence] {
-            let code = Plan::new(hook, vec![first, member([])])
-                .unwrap()
-                .link(0)
-                .code;
+            let code = Plan::new(hook, vec![first, member([])]).unwrap().link(0).code;
             assert_eq!(Memory::default().run(&code, &Programs::new()), drop);
         }
     }

@@ -38,8 +38,7 @@ impl Memory {
     }
 
     fn write(&mut self, address: u64, size: u64, value: u64) {
-        self.0
-            .extend((address..address + size).zip(value.to_le_bytes()));
+        self.0.extend((address..address + size).zip(value.to_le_bytes()));
     }
 
     /// Runs a program, and gives its verdict.
@@ -75,11 +74,7 @@ impl Memory {
             next += 1;
             let (to, from) = (i.destination() as usize, i.source() as usize);
             let immediate = i64::from(i.immediate) as u64;
-            let operand = if i.code & op::X != 0 {
-                r[from]
-            } else {
-                immediate
-            };
+            let operand = if i.code & op::X != 0 { r[from] } else { immediate };
             let address = |base: u64| base.wrapping_add_signed(i.offset.into());
             let size = [4, 2, 1, 8][usize::from(i.code >> 3 & 3)];
             match (i.class(), i.code & 0xf0) {
@@ -104,11 +99,7 @@ impl Memory {
                 }
                 (op::LD, _) => {
                     let is_value = i.is_wide_load(pseudo::MAP_VALUE);
-                    r[to] = if is_value {
-                        MAP_VALUES + 8 * immediate
-                    } else {
-                        immediate
-                    };
+                    r[to] = if is_value { MAP_VALUES + 8 * immediate } else { immediate };
                     next += 1;
                 }
                 (op::JMP, op::EXIT) => return r[0],
@@ -124,11 +115,7 @@ impl Memory {
                     r[1..6].fill(RUBBISH);
                 }
                 (op::JMP | op::JMP32, comparison) => {
-                    let mask = if i.class() == op::JMP {
-                        u64::MAX
-                    } else {
-                        0xffff_ffff
-                    };
+                    let mask = if i.class() == op::JMP { u64::MAX } else { 0xffff_ffff };
                     let (left, right) = (r[to] & mask, operand & mask);
                     let taken = match comparison {
                         op::JA => true,

@@ -40,11 +40,7 @@ fn one_by_one(hook: Hook, members: &[Member], memory: &mut Memory, programs: &Pr
 
 fn random_members(random: &mut Random, hook: Hook, count: usize) -> Vec<Member> {
     let member = |index| {
-        let world = World {
-            hook,
-            history: 1 + index as i32,
-            programs: Some(PROGRAMS),
-        };
+        let world = World { hook, history: 1 + index as i32, programs: Some(PROGRAMS) };
         Member {
             code: generate::program(random, world),
             proceed_on: random.proceed_on(hook),

@@ -65,10 +65,7 @@ fn create_data(
     let mut mappable = None;
     if !read_only {
         let flags = definition.flags | c::BPF_F_MMAPABLE;
-        mappable = Some(create_typed(MapDefinition {
-            flags,
-            ..definition
-        })?);
+        mappable = Some(create_typed(MapDefinition { flags, ..definition })?);
     }
     let created = match mappable.filter(|map| sys::can_mmap(map.as_fd())) {
         Some(map) => map,
@@ -126,10 +123,7 @@ fn create_declared(
 fn create_typed(definition: MapDefinition) -> io::Result<OwnedFd> {
     match sys::create_map(&definition) {
         Err(error) if definition.types.is_some() && Cause::of(&error) == Cause::Refused => {
-            sys::create_map(&MapDefinition {
-                types: None,
-                ..definition
-            })
+            sys::create_map(&MapDefinition { types: None, ..definition })
         }
         result => result,
     }

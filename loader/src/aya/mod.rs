@@ -89,9 +89,7 @@ fn guarded<T, E: std::error::Error>(
             .join(": "),
         Err(_) => "its parts contradict each other".into(),
     };
-    Err(subject.refused(format_args!(
-        "cannot read the object: {reason}; build it again"
-    )))
+    Err(subject.refused(format_args!("cannot read the object: {reason}; build it again")))
 }
 
 /// Most programs run without BTF, and compilers emit some that the kernel refuses, so a refusal is
@@ -140,12 +138,7 @@ impl Linker {
             }
         }
         object.functions = sound;
-        Self {
-            programs: object.programs.drain().collect(),
-            object,
-            code_sections,
-            broken,
-        }
+        Self { programs: object.programs.drain().collect(), object, code_sections, broken }
     }
 
     /// Gives the program with its subprograms appended.

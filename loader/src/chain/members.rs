@@ -12,14 +12,8 @@ use crate::sys::{self, ProgramDefinition};
 use crate::{ChainLoad, Error, Hook, Subject, note};
 
 /// The kernel's `license_is_gpl_compatible`.
-const GPL_COMPATIBLE: [&str; 6] = [
-    "GPL",
-    "GPL v2",
-    "GPL and additional rights",
-    "Dual BSD/GPL",
-    "Dual MIT/GPL",
-    "Dual MPL/GPL",
-];
+const GPL_COMPATIBLE: [&str; 6] =
+    ["GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"];
 
 /// The starts of the names of kfuncs that tie a program to being whole. An exception would unwind
 /// the chain too, past the later members; allocations name a type by its id in the program's BTF.
@@ -39,12 +33,8 @@ impl Members {
         if request.members.is_empty() {
             return Err(Subject::Object.refused("a chain needs at least one member"));
         }
-        let mut members = Self {
-            hook: request.hook,
-            images: Vec::new(),
-            modules: Vec::new(),
-            frags: true,
-        };
+        let mut members =
+            Self { hook: request.hook, images: Vec::new(), modules: Vec::new(), frags: true };
         for (index, member) in request.members.iter().enumerate() {
             let subject = Subject::Member(index);
             let bytes = note::read_by_id(member.image)

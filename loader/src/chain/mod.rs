@@ -20,11 +20,7 @@ use crate::{Cause, ChainLoad, Error, LoadedChain, Subject, verifier};
 pub fn load_chain(request: &ChainLoad) -> Result<LoadedChain, Error> {
     crate::libbpf::messages::collect();
     let members = Members::read(request)?;
-    let mut chain = Chain {
-        plan: members.plan(request)?,
-        members,
-        array: None,
-    };
+    let mut chain = Chain { plan: members.plan(request)?, members, array: None };
     let program = chain.load_segments()?;
     let placements = (0..request.members.len()).map(|member| chain.plan.placement(member));
     let placements: Vec<_> = placements.collect();

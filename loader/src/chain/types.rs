@@ -57,10 +57,7 @@ pub fn describe(functions: &[Function], members: &Members) -> io::Result<Option<
         };
         described.push([function.start as u32, type_id]);
     }
-    Ok(Some(Types {
-        btf: btf.load()?,
-        functions: described,
-    }))
+    Ok(Some(Types { btf: btf.load()?, functions: described }))
 }
 
 /// BTF takes only C identifiers, and on older kernels only short ones.

@@ -66,8 +66,5 @@ pub fn explain_wrapped(error: libbpf_rs::Error) -> Error {
         libbpf_rs::ErrorKind::OutOfMemory => Cause::Passing,
         _ => Cause::Refused,
     };
-    Error {
-        cause,
-        ..explain(io::Error::other(error), &[])
-    }
+    Error { cause, ..explain(io::Error::other(error), &[]) }
 }

@@ -30,10 +30,7 @@ pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded,
     let programs = (request.programs.iter())
         .map(|wanted| load_program(&object, wanted, &license, &kernel))
         .collect::<Result<_, _>>()?;
-    let mut loaded = Loaded {
-        new_maps: Maps::new(),
-        programs,
-    };
+    let mut loaded = Loaded { new_maps: Maps::new(), programs };
     let mut has_program_array = false;
     for (map, name) in object.maps().zip(map_names) {
         if map.autocreate() && !reused.contains_key(&name) {
@@ -60,9 +57,8 @@ fn prepare(
     let mut unmappable = BTreeSet::new();
     loop {
         let mut object = open(bytes, request)?;
-        let names: Vec<String> = (object.maps())
-            .map(|map| map.name().to_string_lossy().into_owned())
-            .collect();
+        let names: Vec<String> =
+            (object.maps()).map(|map| map.name().to_string_lossy().into_owned()).collect();
         request.check_maps(|name| names.iter().any(|known| known == name))?;
         select_programs(&mut object, request)?;
 
@@ -94,10 +90,7 @@ fn prepare(
 fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
     // With no name, libbpf puts no prefix on `.bss`; with no token path, it looks for no token.
     let mut builder = ObjectBuilder::default();
-    (builder
-        .name("")
-        .and_then(|builder| builder.bpf_token_path("")))
-    .map_err(explain_wrapped)?;
+    (builder.name("").and_then(|builder| builder.bpf_token_path(""))).map_err(explain_wrapped)?;
     loop {
         messages::collect();
         let error = match builder.open_memory(bytes) {
@@ -118,10 +111,8 @@ fn find_program<'a>(
     object: &'a OpenObject,
     wanted: &ProgramLoad,
 ) -> Result<OpenProgram<'a>, Error> {
-    (object
-        .progs()
-        .find(|program| program.name() == wanted.name.as_str()))
-    .ok_or_else(|| wanted.subject().refused("the object has no such program"))
+    (object.progs().find(|program| program.name() == wanted.name.as_str()))
+        .ok_or_else(|| wanted.subject().refused("the object has no such program"))
 }
 
 fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {
@@ -165,10 +156,7 @@ fn configure_map(
     } else {
         Ok(())
     };
-    result.map_err(|error| Error {
-        subject: Subject::Map(name.into()),
-        ..explain_wrapped(error)
-    })
+    result.map_err(|error| Error { subject: Subject::Map(name.into()), ..explain_wrapped(error) })
 }
 
 fn load_program(

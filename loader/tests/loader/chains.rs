@@ -9,28 +9,16 @@ use crate::kernel::{self, Packet};
 use crate::rig::{Application, HOOKS, LOADERS, Rig, built, fixture, xdp_tools};
 
 fn member(hook: Hook, application: &Application, name: &str) -> ChainMember {
-    ChainMember {
-        image: application.image(name),
-        proceed_on: usual_verdicts(hook),
-    }
+    ChainMember { image: application.image(name), proceed_on: usual_verdicts(hook) }
 }
 
 /// Gives xdp-filter a rule for a port and one for an address.
 fn with_rules(filter: Application) -> Application {
-    let rules = [
-        ("filter_ports", [1, 0, 0, 0]),
-        ("filter_ipv4", [192, 0, 2, 1]),
-    ];
-    for (name, key) in rules
-        .iter()
-        .filter(|rule| filter.request.maps.contains_key(rule.0))
-    {
+    let rules = [("filter_ports", [1, 0, 0, 0]), ("filter_ipv4", [192, 0, 2, 1])];
+    for (name, key) in rules.iter().filter(|rule| filter.request.maps.contains_key(rule.0)) {
         let all_directions_and_protocols = 0xfu64.to_ne_bytes().to_vec();
         let values = vec![all_directions_and_protocols; libbpf_rs::num_possible_cpus().unwrap()];
-        filter
-            .map(name)
-            .update_percpu(key, &values, MapFlags::ANY)
-            .unwrap();
+        filter.map(name).update_percpu(key, &values, MapFlags::ANY).unwrap();
     }
     filter
 }
@@ -51,9 +39,7 @@ fn real_objects() {
     let rig = Rig::new();
     let mut pool = Pool::new(&rig, Hook::Xdp);
     add_examples(&mut pool);
-    let filters = [
-        "alw_all", "alw_eth", "alw_ip", "alw_tcp", "alw_udp", "dny_ip", "dny_udp",
-    ];
+    let filters = ["alw_all", "alw_eth", "alw_ip", "alw_tcp", "alw_udp", "dny_ip", "dny_udp"];
     for (name, loader) in filters.iter().zip(LOADERS.iter().cycle()) {
         let object = xdp_tools(&format!("xdpfilt_{name}"));
         pool.add_with(|rig| with_rules(rig.application(&object, |_| true).by(*loader).loaded()));
@@ -149,10 +135,7 @@ fn a_hundred_members_from_both_loaders() {
         let members: Vec<_> = (0..100).map(|i| (i, usual_verdicts(hook))).collect();
         let (all, ten) = (pool.compare(&members, 5), pool.compare(&members[..10], 5));
         pool.compare_maps();
-        assert_eq!(
-            (all.loaded.inlined, all.loaded.segments),
-            (vec![true; 100], 3)
-        );
+        assert_eq!((all.loaded.inlined, all.loaded.segments), (vec![true; 100], 3));
 
         let forty = pool.compare(&members[..40], 1);
         let cost = |chain: &crate::rig::Chain| kernel::program_info(&chain.program).verified_insns;
@@ -172,18 +155,10 @@ fn limits_on_maps_functions_and_licences_are_met_by_segments() {
         let mut pool = Pool::new(&rig, hook);
         let names = ["low_maps", "high_maps", "all_maps", "many_functions"];
         pool.add_with(|rig| limits(rig, hook, &names));
-        assert_eq!(
-            pool.compare_named(&["low_maps", "high_maps"])
-                .loaded
-                .segments,
-            2
-        );
+        assert_eq!(pool.compare_named(&["low_maps", "high_maps"]).loaded.segments, 2);
         let full = pool.compare_named(&["all_maps", "low_maps", "all_maps"]);
         assert_eq!(full.loaded.inlined, [false, true, true]);
-        assert_eq!(
-            pool.compare_named(&["many_functions"; 3]).loaded.segments,
-            2
-        );
+        assert_eq!(pool.compare_named(&["many_functions"; 3]).loaded.segments, 2);
 
         pool.add_with(|rig| {
             let closed = |name: &str| name.starts_with("closed");
@@ -219,10 +194,7 @@ fn the_verifier_s_budget_is_met_by_segments() {
     let mut image = bpfapp_loader::note::read_by_id(pool.candidates[0].image).unwrap();
     let field = b"\"verifier_cost\":";
     let at = image.windows(field.len()).position(|w| w == field).unwrap() + field.len();
-    let digits = image[at..]
-        .iter()
-        .take_while(|b| b.is_ascii_digit())
-        .count();
+    let digits = image[at..].iter().take_while(|b| b.is_ascii_digit()).count();
     image[at..at + digits - 1].fill(b' ');
     let pin = rig.directory().join("image");
     bpfapp_loader::note::write(&pin, &image).unwrap();
@@ -254,11 +226,7 @@ fn recent_features_work_in_chains_or_are_refused_alone() {
             pool.add(&fixture("calls"), Loader::Libbpf);
             pool.compare_named(&[name]);
             let chain = pool.compare_named(&["global_calls", name, name, "static_calls"]);
-            assert_eq!(
-                chain.loaded.inlined,
-                [true, inlined, inlined, true],
-                "{name}"
-            );
+            assert_eq!(chain.loaded.inlined, [true, inlined, inlined, true], "{name}");
         }
     }
 }
@@ -310,10 +278,7 @@ fn a_chain_takes_frags_only_if_every_member_does() {
         let chain = rig.chain(Hook::Xdp, members).unwrap();
         let fd = std::os::fd::AsRawFd::as_raw_fd(&chain.program).to_ne_bytes();
         let slot = 3u32.to_ne_bytes();
-        tail_frags
-            .map("jumps_xdp")
-            .update(&slot, &fd, MapFlags::ANY)
-            .is_ok()
+        tail_frags.map("jumps_xdp").update(&slot, &fd, MapFlags::ANY).is_ok()
     };
     assert!(is_frags(vec![full_stack.clone(), last_byte.clone()]));
     assert!(!is_frags(vec![full_stack, last_byte, pass.clone()]));
@@ -330,9 +295,7 @@ fn a_failed_segment_call_drops() {
     let rig = Rig::new();
     for hook in HOOKS {
         let plain = rig.application(&fixture("packet"), |_| true).loaded();
-        let closed = rig
-            .application(&fixture("proprietary"), |n| n.starts_with("closed"))
-            .loaded();
+        let closed = rig.application(&fixture("proprietary"), |n| n.starts_with("closed")).loaded();
         let mut members = vec![member(hook, &plain, &on(hook, "pass"))];
         members.push(member(hook, &closed, &on(hook, "closed")));
         let chain = rig.chain(hook, members).unwrap();
@@ -340,9 +303,7 @@ fn a_failed_segment_call_drops() {
         assert_ne!(run(), drop_verdict(hook));
 
         let segments = MapHandle::from_pinned_path(chain.directory.join("segments")).unwrap();
-        segments
-            .keys()
-            .for_each(|slot| drop(segments.delete(&slot)));
+        segments.keys().for_each(|slot| drop(segments.delete(&slot)));
         assert_eq!(run(), drop_verdict(hook));
     }
 }
@@ -352,9 +313,7 @@ fn a_chain_is_named_after_its_only_member() {
     let rig = Rig::new();
     let plain = rig.application(&fixture("packet"), |_| true).loaded();
     for (count, name) in [(1, "pass_tc"), (2, "bpfapp_chain")] {
-        let chain = rig
-            .chain(Hook::Tc, vec![member(Hook::Tc, &plain, "pass_tc"); count])
-            .unwrap();
+        let chain = rig.chain(Hook::Tc, vec![member(Hook::Tc, &plain, "pass_tc"); count]).unwrap();
         let program = ProgramHandle::from_pinned_path(chain.directory.join("program")).unwrap();
         assert_eq!(program.name(), name);
     }
@@ -364,45 +323,20 @@ fn a_chain_is_named_after_its_only_member() {
 fn what_cannot_be_linked_is_refused_by_index() {
     let rig = Rig::new();
     let mut plain = rig.application(&fixture("packet"), |_| true);
-    let on_devmap = plain
-        .request
-        .programs
-        .iter_mut()
-        .find(|p| p.name == "on_devmap");
+    let on_devmap = plain.request.programs.iter_mut().find(|p| p.name == "on_devmap");
     on_devmap.unwrap().image = Some(plain.directory.join("image-on_devmap"));
     let plain = plain.loaded();
     let tail = rig.application(&fixture("tail"), |_| true).loaded();
     let pass = member(Hook::Xdp, &plain, "pass_xdp");
 
     let not_a_note = crate::rig::map_id(&plain.map("history"));
-    let images = [
-        plain.image("pass_tc"),
-        plain.image("on_devmap"),
-        not_a_note,
-        u32::MAX >> 1,
-    ];
+    let images = [plain.image("pass_tc"), plain.image("on_devmap"), not_a_note, u32::MAX >> 1];
     for image in images {
-        let members = vec![
-            pass.clone(),
-            ChainMember {
-                image,
-                ..pass.clone()
-            },
-            pass.clone(),
-        ];
+        let members = vec![pass.clone(), ChainMember { image, ..pass.clone() }, pass.clone()];
         let error = rig.chain(Hook::Xdp, members).unwrap_err();
-        assert_eq!(
-            (error.subject, error.cause),
-            (Subject::Member(1), Cause::Refused)
-        );
+        assert_eq!((error.subject, error.cause), (Subject::Member(1), Cause::Refused));
     }
     let callers = vec![member(Hook::Xdp, &tail, "tail_call_xdp"); 34];
-    assert_eq!(
-        rig.chain(Hook::Xdp, callers).unwrap_err().subject,
-        Subject::Member(33)
-    );
-    assert_eq!(
-        rig.chain(Hook::Xdp, vec![]).unwrap_err().subject,
-        Subject::Object
-    );
+    assert_eq!(rig.chain(Hook::Xdp, callers).unwrap_err().subject, Subject::Member(33));
+    assert_eq!(rig.chain(Hook::Xdp, vec![]).unwrap_err().subject, Subject::Object);
 }

@@ -72,11 +72,7 @@ impl<'a> Pool<'a> {
 
     pub fn add_with(&mut self, load: impl Fn(&Rig) -> Application) {
         let (alone, linked) = (load(self.rig), load(self.rig));
-        let kind = if self.hook == Hook::Xdp {
-            Kind::Xdp
-        } else {
-            Kind::Tc
-        };
+        let kind = if self.hook == Hook::Xdp { Kind::Xdp } else { Kind::Tc };
         for wanted in &alone.request.programs {
             if alone.object.program(&wanted.name).unwrap().kind == kind {
                 self.candidates.push(Candidate {
@@ -118,9 +114,7 @@ impl<'a> Pool<'a> {
 
     /// `members` are indexes of candidates, each with the verdicts that it proceeds on.
     pub fn compare(&mut self, members: &[(usize, Vec<i32>)], packets: usize) -> Chain {
-        let described = members
-            .iter()
-            .map(|(i, on)| (&self.candidates[*i].name, on));
+        let described = members.iter().map(|(i, on)| (&self.candidates[*i].name, on));
         let described = format!("{:?}", Vec::from_iter(described));
         let request = members.iter().map(|(index, proceed_on)| ChainMember {
             image: self.candidates[*index].image,
@@ -180,23 +174,7 @@ pub fn packet(random: &mut Random) -> Vec<u8> {
             put(20, &[protocol]);
         }
         _ => {
-            put(
-                12,
-                &[
-                    0x08,
-                    0,
-                    0x45,
-                    0,
-                    0,
-                    length as u8 - 14,
-                    0,
-                    0,
-                    0,
-                    0,
-                    64,
-                    protocol,
-                ],
-            );
+            put(12, &[0x08, 0, 0x45, 0, 0, length as u8 - 14, 0, 0, 0, 0, 64, protocol]);
             put(26, &[192, 0, 2, host, 192, 0, 2, 9]);
             put(34, &[source, 0, destination, 0, 0, length as u8 - 34]);
         }

@@ -27,11 +27,8 @@ fn code(
     (history, programs): (&MapHandle, Option<&MapHandle>),
     number: fn(&MapHandle) -> i32,
 ) -> Vec<Instruction> {
-    let world = World {
-        hook: fuse_hook(hook),
-        history: number(history),
-        programs: programs.map(number),
-    };
+    let world =
+        World { hook: fuse_hook(hook), history: number(history), programs: programs.map(number) };
     generate::program(&mut Random(seed), world)
 }
 
@@ -48,13 +45,7 @@ fn write_image(rig: &Rig, hook: Hook, code: &[Instruction]) -> u32 {
     });
     let code = code.iter().flat_map(|i| i.to_bytes()).collect();
     let mut bytes = [b"bpfimage".as_slice(), &1u32.to_ne_bytes()].concat();
-    for part in [
-        header.to_string().into_bytes(),
-        code,
-        vec![],
-        vec![],
-        vec![],
-    ] {
+    for part in [header.to_string().into_bytes(), code, vec![], vec![], vec![]] {
         bytes.extend((part.len() as u32).to_ne_bytes());
         bytes.extend(part);
     }

@@ -73,24 +73,15 @@ pub fn load(hook: Hook, code: &[Instruction]) -> OwnedFd {
     let (license, start) = (c"GPL".as_ptr(), code.as_ptr().cast());
     // SAFETY: `Instruction` has the layout of `bpf_insn`, and the descriptor is new.
     unsafe {
-        let fd = c::bpf_prog_load(
-            program_type,
-            ptr::null(),
-            license,
-            start,
-            code.len(),
-            &mut options,
-        );
+        let fd =
+            c::bpf_prog_load(program_type, ptr::null(), license, start, code.len(), &mut options);
         assert!(fd >= 0, "{}: {code:?}", io::Error::last_os_error());
         OwnedFd::from_raw_fd(fd)
     }
 }
 
 pub fn program_info(program: impl AsFd) -> c::bpf_prog_info {
-    let (mut info, mut size) = (
-        c::bpf_prog_info::default(),
-        size_of::<c::bpf_prog_info>() as u32,
-    );
+    let (mut info, mut size) = (c::bpf_prog_info::default(), size_of::<c::bpf_prog_info>() as u32);
     // SAFETY: the kernel writes at most `size` bytes.
     let result =
         unsafe { c::bpf_prog_get_info_by_fd(program.as_fd().as_raw_fd(), &mut info, &mut size) };
@@ -109,7 +100,5 @@ pub fn version() -> (u32, u32) {
 /// Most kernels keep connection tracking in a module. Where it is built in there may be no
 /// modprobe, and where it is missing the test that needs it says so.
 pub fn load_conntrack() {
-    let _ = std::process::Command::new("modprobe")
-        .arg("nf_conntrack")
-        .output();
+    let _ = std::process::Command::new("modprobe").arg("nf_conntrack").output();
 }

@@ -17,8 +17,7 @@ pub fn run(program: impl AsFd) -> i32 {
 
 /// The one sound program of an object that has several broken ones.
 fn adder(rig: &Rig, loader: Loader) -> Application {
-    rig.application(&fixture("data"), |name| name == "add")
-        .by(loader)
+    rig.application(&fixture("data"), |name| name == "add").by(loader)
 }
 
 #[test]
@@ -40,16 +39,11 @@ fn maps_are_created_as_declared_and_pinned_only_where_asked() {
         let long = info("a_map_with_a_long_name");
         assert_eq!((long.max_entries, long.value_size), (77, 30), "{loader:?}");
         assert_eq!(info("ring").max_entries, 8192);
-        assert_eq!(
-            info("events").max_entries as usize,
-            libbpf_rs::num_possible_cpus().unwrap()
-        );
+        assert_eq!(info("events").max_entries as usize, libbpf_rs::num_possible_cpus().unwrap());
         let mappable = [".data", ".bss", ".data.with_a_long_name"]
             .map(|name| info(name).map_flags & BPF_F_MMAPABLE != 0);
         assert_eq!(mappable, [true, true, false], "{loader:?}");
-        let write = application
-            .map(".rodata")
-            .update(&[0; 4], &[0; 4], MapFlags::ANY);
+        let write = application.map(".rodata").update(&[0; 4], &[0; 4], MapFlags::ANY);
         assert!(write.is_err(), "{loader:?}: .rodata is not frozen");
     }
     assert_eq!(entries(), before + LOADERS.len());
@@ -84,12 +78,7 @@ fn globals_are_patched_into_new_maps_and_never_into_reused_ones() {
 fn a_reused_program_array_keeps_its_programs() {
     let rig = Rig::new();
     let first = rig.application(&fixture("tail"), |_| true).loaded();
-    let slot = || {
-        first
-            .map("jumps_xdp")
-            .lookup(&[0; 4], MapFlags::ANY)
-            .unwrap()
-    };
+    let slot = || first.map("jumps_xdp").lookup(&[0; 4], MapFlags::ANY).unwrap();
     let dropper = kernel::program_info(first.program("dropper_xdp")).id;
     assert_eq!(slot().unwrap(), dropper.to_ne_bytes());
 
@@ -135,9 +124,7 @@ fn the_maps_of_outside_tracers_are_those_that_the_reader_finds() {
     let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/ebpf/libbpf-tools");
     let tracers = fs::read_dir(directory).expect("scripts/test extracts them");
     let paths = tracers.map(|entry| entry.unwrap().path());
-    let objects: Vec<_> = paths
-        .filter(|path| path.extension() == Some("o".as_ref()))
-        .collect();
+    let objects: Vec<_> = paths.filter(|path| path.extension() == Some("o".as_ref())).collect();
     assert!(objects.len() > 40);
     for path in objects {
         let mut tracer = rig.application(&fs::read(&path).unwrap(), |_| false);
@@ -150,18 +137,9 @@ fn the_maps_of_outside_tracers_are_those_that_the_reader_finds() {
             continue;
         }
         // Some leave the size to their tool, and others ask for much memory.
-        tracer
-            .request
-            .maps
-            .values_mut()
-            .for_each(|map| map.max_entries = Some(1));
-        tracer
-            .try_load()
-            .unwrap_or_else(|error| panic!("{path:?}: {error:?}"));
-        assert!(
-            tracer.request.maps.values().all(|map| map.pin.exists()),
-            "{path:?}"
-        );
+        tracer.request.maps.values_mut().for_each(|map| map.max_entries = Some(1));
+        tracer.try_load().unwrap_or_else(|error| panic!("{path:?}: {error:?}"));
+        assert!(tracer.request.maps.values().all(|map| map.pin.exists()), "{path:?}");
     }
 }
 
@@ -170,15 +148,9 @@ fn tracing_programs_load() {
     let rig = Rig::new();
     for loader in LOADERS {
         let wanted = |name: &str| matches!(name, "on_kill" | "on_call");
-        let tracing = rig
-            .application(&fixture("tracing"), wanted)
-            .by(loader)
-            .loaded();
+        let tracing = rig.application(&fixture("tracing"), wanted).by(loader).loaded();
         let types = ["on_kill", "on_call"].map(|n| kernel::program_info(tracing.program(n)).type_);
-        let expected = [
-            libbpf_sys::BPF_PROG_TYPE_TRACEPOINT,
-            libbpf_sys::BPF_PROG_TYPE_KPROBE,
-        ];
+        let expected = [libbpf_sys::BPF_PROG_TYPE_TRACEPOINT, libbpf_sys::BPF_PROG_TYPE_KPROBE];
         assert_eq!(types, expected);
     }
 }
@@ -194,10 +166,7 @@ fn no_descriptor_outlives_a_call() {
         adder(&rig, loader).loaded();
         let broken = rig.application(&fixture("data"), |name| name != "endless");
         broken.by(loader).try_load().unwrap_err();
-        let calls = rig
-            .application(&fixture("calls"), |_| true)
-            .by(loader)
-            .loaded();
+        let calls = rig.application(&fixture("calls"), |_| true).by(loader).loaded();
         let members = ["stack_512_tc", "callbacks_tc"].map(|name| bpfapp_loader::ChainMember {
             image: calls.image(name),
             proceed_on: vec![0],
@@ -217,10 +186,7 @@ fn a_note_keeps_its_bytes() {
     let rig = Rig::new();
     for bytes in [vec![], vec![0], vec![7; 13], vec![1; 5 << 20]] {
         let pin = rig.directory().join("note");
-        assert_eq!(
-            note::read(&pin).unwrap_err().kind(),
-            std::io::ErrorKind::NotFound
-        );
+        assert_eq!(note::read(&pin).unwrap_err().kind(), std::io::ErrorKind::NotFound);
         note::write(&pin, &bytes).unwrap();
         assert!(note::read(&pin).unwrap() == bytes);
         let map = libbpf_rs::MapHandle::from_pinned_path(&pin).unwrap();

@@ -18,10 +18,7 @@ fn refusal(application: Application) -> Error {
 }
 
 fn refuse_program(rig: &Rig, loader: Loader, object: &str, program: &str, parts: &[&str]) {
-    let error = refusal(
-        rig.application(&fixture(object), |n| n == program)
-            .by(loader),
-    );
+    let error = refusal(rig.application(&fixture(object), |n| n == program).by(loader));
     assert_eq!(error.cause, Cause::Refused, "{error}");
     assert!(error.message.lines().count() <= 12, "{error}");
     for part in parts {
@@ -62,20 +59,11 @@ fn the_reason_survives_a_log_that_overflows() {
 fn what_the_kernel_lacks_is_named() {
     let rig = Rig::new();
     let refuse = |program, parts| refuse_program(&rig, Loader::Libbpf, "kernel", program, parts);
-    refuse(
-        "missing_kfunc",
-        &["this kernel lacks the kfunc no_such_kfunc"],
-    );
+    refuse("missing_kfunc", &["this kernel lacks the kfunc no_such_kfunc"]);
     refuse("missing_option", &["CONFIG_NO_SUCH_OPTION"]);
     refuse("missing_type", &["no_such_type"]);
     for loader in LOADERS {
-        refuse_program(
-            &rig,
-            loader,
-            "fields",
-            "missing_field",
-            &["lacks a type or field"],
-        );
+        refuse_program(&rig, loader, "fields", "missing_field", &["lacks a type or field"]);
     }
 }
 
@@ -83,10 +71,7 @@ fn what_the_kernel_lacks_is_named() {
 fn a_program_that_cannot_be_relocated_harms_only_itself() {
     let rig = Rig::new();
     for loader in LOADERS {
-        let only = |wanted| {
-            rig.application(&fixture("stray"), |name| name == wanted)
-                .by(loader)
-        };
+        let only = |wanted| rig.application(&fixture("stray"), |name| name == wanted).by(loader);
         assert_eq!(run(only("sound").loaded().program("sound")), 3);
         let error = refusal(only("unrelocatable"));
         assert_eq!(error.subject, Subject::Program("unrelocatable".into()));
@@ -104,15 +89,8 @@ fn a_function_to_trace_is_looked_up_in_the_kernel() {
             tracer.by(loader)
         };
         assert_eq!(refusal(tracer("on_entry", None)).cause, Cause::NoTarget);
-        assert_eq!(
-            refusal(tracer("on_exit", Some("nor_this"))).cause,
-            Cause::NoTarget
-        );
-        assert!(
-            refusal(tracer("on_exit", None))
-                .message
-                .contains("names no function")
-        );
+        assert_eq!(refusal(tracer("on_exit", Some("nor_this"))).cause, Cause::NoTarget);
+        assert!(refusal(tracer("on_exit", None)).message.contains("names no function"));
 
         // Some kernels refuse all such programs, and the message has to say so.
         for function in ["do_sys_openat2", "nf_conntrack_in"] {
@@ -121,10 +99,7 @@ fn a_function_to_trace_is_looked_up_in_the_kernel() {
             };
             println!("{error}");
             assert_eq!(error.cause, Cause::Refused);
-            assert!(
-                error.message.contains("this kernel refuses to load"),
-                "{error}"
-            );
+            assert!(error.message.contains("this kernel refuses to load"), "{error}");
         }
     }
 }
@@ -138,32 +113,14 @@ fn a_request_that_does_not_match_the_object() {
             spoil(&mut adder.request);
             refusal(adder.by(loader)).subject
         };
-        let patch = |map: &str, offset| Patch {
-            map: map.into(),
-            offset,
-            bytes: vec![1],
-        };
-        let (program, map) = (
-            |n: &str| Subject::Program(n.into()),
-            |n: &str| Subject::Map(n.into()),
-        );
+        let patch = |map: &str, offset| Patch { map: map.into(), offset, bytes: vec![1] };
+        let (program, map) =
+            (|n: &str| Subject::Program(n.into()), |n: &str| Subject::Map(n.into()));
 
-        assert_eq!(
-            spoiled(&|r| r.programs[0].name = "other".into()),
-            program("other")
-        );
-        assert_eq!(
-            spoiled(&|r| r.programs[0].pin.push("nowhere")),
-            program("add")
-        );
-        assert_eq!(
-            spoiled(&|r| r.globals.push(patch(".other", 0))),
-            map(".other")
-        );
-        assert_eq!(
-            spoiled(&|r| r.globals.push(patch(".data", 4))),
-            map(".data")
-        );
+        assert_eq!(spoiled(&|r| r.programs[0].name = "other".into()), program("other"));
+        assert_eq!(spoiled(&|r| r.programs[0].pin.push("nowhere")), program("add"));
+        assert_eq!(spoiled(&|r| r.globals.push(patch(".other", 0))), map(".other"));
+        assert_eq!(spoiled(&|r| r.globals.push(patch(".data", 4))), map(".data"));
         let empty =
             |r: &mut bpfapp_loader::Load| r.maps.get_mut("history").unwrap().max_entries = Some(0);
         assert_eq!(spoiled(&empty), map("history"));

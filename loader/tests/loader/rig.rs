@@ -32,9 +32,7 @@ impl Rig {
         let mut processor = CpuSet::new();
         processor.set(sched_getcpu().unwrap()).unwrap();
         sched_setaffinity(Pid::from_raw(0), &processor).unwrap();
-        Self {
-            directories: Cell::new(0),
-        }
+        Self { directories: Cell::new(0) }
     }
 
     pub fn directory(&self) -> PathBuf {
@@ -75,11 +73,7 @@ impl Rig {
 
     pub fn chain(&self, hook: Hook, members: Vec<ChainMember>) -> Result<Chain, Error> {
         let directory = self.directory();
-        let request = ChainLoad {
-            hook,
-            members,
-            directory: directory.clone(),
-        };
+        let request = ChainLoad { hook, members, directory: directory.clone() };
         let loaded = bpfapp_loader::load_chain(&request).inspect_err(|_| {
             assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
         })?;
@@ -161,8 +155,7 @@ pub fn contents(map: &MapHandle) -> BTreeMap<Vec<u8>, Vec<u8>> {
     };
     // xdp-filter has an array entry for every port, and the tests' packets use only the first few.
     let keys = map.keys().take(1100);
-    keys.filter_map(|key| Some((key.clone(), value(&key)?)))
-        .collect()
+    keys.filter_map(|key| Some((key.clone(), value(&key)?))).collect()
 }
 
 /// An object under `target/ebpf`.

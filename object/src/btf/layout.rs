@@ -79,13 +79,7 @@ pub(crate) enum Style {
 
 impl Layout {
     pub(super) const fn new(form: Form, size: u32) -> Self {
-        Self {
-            form,
-            size,
-            depth: 0,
-            fields: 1,
-            steps: size as u64 + 1,
-        }
+        Self { form, size, depth: 0, fields: 1, steps: size as u64 + 1 }
     }
 
     pub const fn opaque(size: u32) -> Self {
@@ -104,11 +98,7 @@ impl Layout {
             && self.depth <= MAX_DEPTH
             && self.fields <= MAX_FIELDS
             && self.steps <= 64 * u64::from(self.size) + 256;
-        if is_tame {
-            self
-        } else {
-            Self::opaque(self.size)
-        }
+        if is_tame { self } else { Self::opaque(self.size) }
     }
 }
 
@@ -147,11 +137,7 @@ impl Btf {
                     } else {
                         Style::Plain
                     };
-                    Some(Layout::integer(
-                        ty.size,
-                        encoding & ENCODING_SIGNED != 0,
-                        style,
-                    ))
+                    Some(Layout::integer(ty.size, encoding & ENCODING_SIGNED != 0, style))
                 }
                 Declaration::Float => {
                     matches!(ty.size, 4 | 8).then(|| Layout::new(Form::Float, ty.size))
@@ -201,10 +187,7 @@ impl Btf {
             ("in_addr", 4) | ("in6_addr", 16) => Form::Address { members },
             _ => Form::Record { is_union, members },
         };
-        let mut layout = Layout {
-            steps: 1,
-            ..Layout::new(form, ty.size)
-        };
+        let mut layout = Layout { steps: 1, ..Layout::new(form, ty.size) };
         for index in members.range() {
             let inner = self.visit(self.members[index].type_id, visited, chain)?;
             self.members[index] = self.place(self.members[index], inner, ty.size)?;
@@ -212,10 +195,7 @@ impl Btf {
             layout.fields += inner.fields;
             layout.steps += inner.steps;
         }
-        Some(
-            self.wrapped(ty, members)
-                .map_or(layout, |inner| self.layout(inner)),
-        )
+        Some(self.wrapped(ty, members).map_or(layout, |inner| self.layout(inner)))
     }
 
     /// Checks that a member lies within its record, and settles whether it is a bitfield.
@@ -243,10 +223,8 @@ impl Btf {
 
     /// The type inside a Rust wrapper such as `Global<T>`, an atomic or a newtype.
     pub(super) fn wrapped(&self, ty: Type, members: Span) -> Option<TypeId> {
-        let mut sized = self
-            .members(members)
-            .iter()
-            .filter(|member| self.layout(member.type_id).size > 0);
+        let mut sized =
+            self.members(members).iter().filter(|member| self.layout(member.type_id).size > 0);
         let (Some(only), None) = (sized.next(), sized.next()) else {
             return None;
         };
@@ -262,7 +240,4 @@ impl Btf {
 }
 
 /// Marks a type that is being worked out. Every finished layout takes at least one step.
-const UNFINISHED: Layout = Layout {
-    steps: 0,
-    ..Layout::opaque(0)
-};
+const UNFINISHED: Layout = Layout { steps: 0, ..Layout::opaque(0) };

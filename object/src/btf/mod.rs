@@ -33,10 +33,7 @@ pub(crate) struct Span {
 
 impl Span {
     fn new(start: usize, end: usize) -> Self {
-        Self {
-            start: start as u32,
-            end: end as u32,
-        }
+        Self { start: start as u32, end: end as u32 }
     }
 
     fn range(self) -> std::ops::Range<usize> {
@@ -114,17 +111,11 @@ impl Btf {
     }
 
     pub fn layout(&self, id: TypeId) -> Layout {
-        self.layouts
-            .get(id as usize)
-            .copied()
-            .unwrap_or(Layout::opaque(0))
+        self.layouts.get(id as usize).copied().unwrap_or(Layout::opaque(0))
     }
 
     pub fn shape(&self, id: TypeId) -> Shape {
-        Shape {
-            size: self.layout(id).size,
-            type_id: Some(id),
-        }
+        Shape { size: self.layout(id).size, type_id: Some(id) }
     }
 
     fn get(&self, id: TypeId) -> Type {
@@ -171,10 +162,7 @@ impl Btf {
                     self.for_each_field(members, bit_offset, visit);
                 }
             } else if layout.size > 0 {
-                visit(Member {
-                    bit_offset,
-                    ..*member
-                });
+                visit(Member { bit_offset, ..*member });
             }
         }
     }
@@ -190,28 +178,14 @@ impl Btf {
     pub fn add_section(&mut self, size: u32, variables: &[(&str, u32, Shape)]) -> Shape {
         let first = self.members.len();
         for &(name, offset, shape) in variables {
-            let type_id = shape
-                .type_id
-                .unwrap_or_else(|| self.add(Layout::opaque(shape.size)));
+            let type_id = shape.type_id.unwrap_or_else(|| self.add(Layout::opaque(shape.size)));
             let start = self.strings.len();
-            self.strings
-                .extend(name.chars().map(|c| if needs_escape(c) { '_' } else { c }));
+            self.strings.extend(name.chars().map(|c| if needs_escape(c) { '_' } else { c }));
             let name = Span::new(start, self.strings.len());
-            self.members.push(Member {
-                name,
-                type_id,
-                bit_offset: offset * 8,
-                bits: 0,
-            });
+            self.members.push(Member { name, type_id, bit_offset: offset * 8, bits: 0 });
         }
         let members = Span::new(first, self.members.len());
-        let id = self.add(Layout::new(
-            Form::Record {
-                is_union: false,
-                members,
-            },
-            size,
-        ));
+        let id = self.add(Layout::new(Form::Record { is_union: false, members }, size));
         self.shape(id)
     }
 

@@ -35,10 +35,7 @@ impl Btf {
     pub fn parse(section: &[u8]) -> Result<Self, Error> {
         let (types, strings) =
             split(section).ok_or_else(|| Error::damaged("its BTF header is wrong"))?;
-        let mut btf = Self {
-            strings: plain_text(strings),
-            ..Self::default()
-        };
+        let mut btf = Self { strings: plain_text(strings), ..Self::default() };
         btf.types.push(Type::default());
         let mut words = Words(types);
         while !words.0.is_empty() {
@@ -56,14 +53,12 @@ impl Btf {
         let [name, info, size_or_type] = words.take()?;
         let (kind, count, flag) = ((info >> 24) & 0x1f, info & 0xffff, info >> 31 == 1);
         let declaration = match kind {
-            kind::INT => words
-                .take()
-                .map(|[encoding]| Declaration::Integer { encoding })?,
+            kind::INT => words.take().map(|[encoding]| Declaration::Integer { encoding })?,
             kind::FLOAT => Declaration::Float,
             kind::PTR => Declaration::Pointer(size_or_type),
-            kind::ARRAY => words
-                .take()
-                .map(|[element, _, length]| Declaration::Array { element, length })?,
+            kind::ARRAY => {
+                words.take().map(|[element, _, length]| Declaration::Array { element, length })?
+            }
             kind::STRUCT | kind::UNION => Declaration::Record {
                 is_union: kind == kind::UNION,
                 members: self.read_members(words, count, flag)?,
@@ -76,9 +71,7 @@ impl Btf {
             kind::VOLATILE | kind::CONST | kind::RESTRICT | kind::TYPE_TAG => {
                 Declaration::Qualifier(size_or_type)
             }
-            kind::VAR => words
-                .skip(1)
-                .map(|()| Declaration::Variable(size_or_type))?,
+            kind::VAR => words.skip(1).map(|()| Declaration::Variable(size_or_type))?,
             kind::FWD | kind::FUNC => Declaration::Other,
             kind::FUNC_PROTO => words.skip(2 * count).map(|()| Declaration::Other)?,
             kind::DATASEC => words.skip(3 * count).map(|()| Declaration::Other)?,
@@ -100,17 +93,9 @@ impl Btf {
         let first = self.members.len();
         for _ in 0..count {
             let [name, type_id, offset] = words.take()?;
-            let (bit_offset, bits) = if has_widths {
-                (offset & 0xff_ffff, (offset >> 24) as u8)
-            } else {
-                (offset, 0)
-            };
-            self.members.push(Member {
-                name: self.name_at(name)?,
-                type_id,
-                bit_offset,
-                bits,
-            });
+            let (bit_offset, bits) =
+                if has_widths { (offset & 0xff_ffff, (offset >> 24) as u8) } else { (offset, 0) };
+            self.members.push(Member { name: self.name_at(name)?, type_id, bit_offset, bits });
         }
         Some(Span::new(first, self.members.len()))
     }
@@ -128,20 +113,13 @@ impl Btf {
             let value = if wide {
                 let [high] = words.take()?;
                 let value = u64::from(high) << 32 | u64::from(low);
-                if signed {
-                    i128::from(value.cast_signed())
-                } else {
-                    i128::from(value)
-                }
+                if signed { i128::from(value.cast_signed()) } else { i128::from(value) }
             } else if signed {
                 i128::from(low.cast_signed())
             } else {
                 i128::from(low)
             };
-            self.constants.push(Constant {
-                name: self.name_at(name)?,
-                value,
-            });
+            self.constants.push(Constant { name: self.name_at(name)?, value });
         }
         self.constants[first..].sort_by_key(|constant| constant.value);
         Some(Span::new(first, self.constants.len()))
@@ -150,11 +128,7 @@ impl Btf {
     fn name_at(&self, offset: u32) -> Option<Span> {
         let start = offset as usize;
         let rest = self.strings.as_bytes().get(start..)?;
-        let length = rest
-            .iter()
-            .take(MAX_NAME)
-            .take_while(|&&byte| byte != 0)
-            .count();
+        let length = rest.iter().take(MAX_NAME).take_while(|&&byte| byte != 0).count();
         Some(Span::new(start, start + length))
     }
 }

@@ -20,9 +20,7 @@ fn parse_ip(text: &str) -> Option<Vec<u8>> {
 fn parse_mac(text: &str) -> Option<Vec<u8>> {
     let octet = |digits: &str| {
         let mut byte = [0];
-        hex::decode_to_slice(digits, &mut byte)
-            .ok()
-            .map(|()| byte[0])
+        hex::decode_to_slice(digits, &mut byte).ok().map(|()| byte[0])
     };
     let octets: Vec<_> = text.split(':').map(octet).collect::<Option<_>>()?;
     (octets.len() == 6).then_some(octets)
@@ -59,10 +57,7 @@ pub(super) fn parse_network(text: &str, size: usize) -> Result<(u32, Vec<u8>), V
         } else {
             "IPv6 network such as \"2001:db8::/32\""
         };
-        return Err(ValueError::new(format!(
-            "{} is not an {wanted}",
-            quote(text)
-        )));
+        return Err(ValueError::new(format!("{} is not an {wanted}", quote(text))));
     };
     let Some(prefix) = prefix.filter(|&prefix| prefix <= bits) else {
         return Err(ValueError::new(format!(
@@ -87,6 +82,5 @@ pub(super) fn parse_network(text: &str, size: usize) -> Result<(u32, Vec<u8>), V
 
 pub(super) fn ip(bytes: &[u8]) -> Option<IpAddr> {
     let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-    v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
-        .ok()
+    v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }

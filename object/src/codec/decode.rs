@@ -26,13 +26,12 @@ impl Decoder<'_> {
             Form::Opaque if is_word(layout.size) => self.unsigned(word(bytes, Style::Plain)),
             Form::Opaque => self.raw(bytes),
             Form::Address { .. } => self.ip(bytes),
-            Form::Integer(Integer {
-                style: Style::Network,
-                ..
-            }) if layout.size == 4 => self.ip(bytes),
-            Form::Integer(Integer {
-                style: Style::Bool, ..
-            }) if word(bytes, Style::Bool) > 1 => self.raw(bytes),
+            Form::Integer(Integer { style: Style::Network, .. }) if layout.size == 4 => {
+                self.ip(bytes)
+            }
+            Form::Integer(Integer { style: Style::Bool, .. }) if word(bytes, Style::Bool) > 1 => {
+                self.raw(bytes)
+            }
             Form::Integer(integer) => {
                 self.integer(integer, layout.size * 8, word(bytes, integer.style))
             }
@@ -46,11 +45,7 @@ impl Decoder<'_> {
                 self.json.push('{');
                 let (btf, start) = (self.btf, self.json.len());
                 btf.for_each_field(members, 0, &mut |field| {
-                    self.json.push_str(if self.json.len() == start {
-                        "\""
-                    } else {
-                        ",\""
-                    });
+                    self.json.push_str(if self.json.len() == start { "\"" } else { ",\"" });
                     self.json.push_str(btf.name(field.name));
                     self.json.push_str("\":");
                     self.field(field, bytes);
@@ -89,21 +84,14 @@ impl Decoder<'_> {
         let signed = (unsigned << (128 - bits)).cast_signed() >> (128 - bits);
         match integer.style {
             Style::Bool if unsigned <= 1 => {
-                return self
-                    .json
-                    .push_str(if unsigned == 1 { "true" } else { "false" });
+                return self.json.push_str(if unsigned == 1 { "true" } else { "false" });
             }
             Style::Enum(constants) => {
                 let constants = self.btf.constants(constants);
-                let value = if integer.signed {
-                    signed
-                } else {
-                    unsigned.cast_signed()
-                };
+                let value = if integer.signed { signed } else { unsigned.cast_signed() };
                 let first = constants.partition_point(|constant| constant.value < value);
-                if let Some(constant) = constants
-                    .get(first)
-                    .filter(|constant| constant.value == value)
+                if let Some(constant) =
+                    constants.get(first).filter(|constant| constant.value == value)
                 {
                     return self.json.extend(["\"", self.btf.name(constant.name), "\""]);
                 }
@@ -130,11 +118,7 @@ impl Decoder<'_> {
     fn float(&mut self, bytes: &[u8]) {
         let bits = word(bytes, Style::Plain);
         let single = f32::from_bits(bits as u32);
-        let number = if bytes.len() == 4 {
-            f64::from(single)
-        } else {
-            f64::from_bits(bits as u64)
-        };
+        let number = if bytes.len() == 4 { f64::from(single) } else { f64::from_bits(bits as u64) };
         if !number.is_finite() {
             return self.raw(bytes);
         }
@@ -142,10 +126,7 @@ impl Decoder<'_> {
             // The short digits are read back as an f64, which very rarely rounds to a neighbour.
             let start = self.json.len();
             self.format(format_args!("{single:?}"));
-            if self.json[start..]
-                .parse()
-                .is_ok_and(|read: f64| read as f32 == single)
-            {
+            if self.json[start..].parse().is_ok_and(|read: f64| read as f32 == single) {
                 return;
             }
             self.json.truncate(start);
@@ -189,8 +170,7 @@ impl Decoder<'_> {
 
     fn raw(&mut self, bytes: &[u8]) {
         self.json.push_str("{\"hex\":\"");
-        self.json
-            .extend(bytes.iter().flat_map(|&byte| hex_digits(byte)));
+        self.json.extend(bytes.iter().flat_map(|&byte| hex_digits(byte)));
         self.json.push_str("\"}");
     }
 

@@ -11,11 +11,7 @@ type Outcome = Result<(), ValueError>;
 
 pub(crate) fn encode(btf: &Btf, layout: Layout, value: &Value) -> Result<Vec<u8>, ValueError> {
     let size = layout.size as usize;
-    let mut encoder = Encoder {
-        btf,
-        bytes: vec![0; size],
-        written: vec![0; size],
-    };
+    let mut encoder = Encoder { btf, bytes: vec![0; size], written: vec![0; size] };
     encoder.value(0, layout, value)?;
     Ok(encoder.bytes)
 }
@@ -102,8 +98,7 @@ impl Encoder<'_> {
         let (Form::Record { members, .. } | Form::Address { members }) = layout.form else {
             return None;
         };
-        self.find_field(members, name)
-            .map(|field| self.btf.layout(field.type_id))
+        self.find_field(members, name).map(|field| self.btf.layout(field.type_id))
     }
 
     fn find_field(&self, members: Span, name: &str) -> Option<Member> {
@@ -136,20 +131,12 @@ impl Encoder<'_> {
                 return self.text(
                     at,
                     size,
-                    if is_word(size) {
-                        Elements::Other
-                    } else {
-                        Elements::Bytes
-                    },
+                    if is_word(size) { Elements::Other } else { Elements::Bytes },
                     text,
                 );
             }
         }
-        let number = if is_word(size) {
-            "a whole number, or "
-        } else {
-            ""
-        };
+        let number = if is_word(size) { "a whole number, or " } else { "" };
         let raw = format!(
             "{number}{} as {{ hex = \"..\" }}, since the object has no BTF for it",
             byte_count(size as usize)
@@ -158,10 +145,8 @@ impl Encoder<'_> {
     }
 
     fn integer(&mut self, at: usize, size: u32, integer: Integer, value: &Value) -> Outcome {
-        if matches!(
-            (size, integer.style),
-            (4 | 16, Style::Plain | Style::Network)
-        ) && value.as_str().is_some_and(address::resembles_one)
+        if matches!((size, integer.style), (4 | 16, Style::Plain | Style::Network))
+            && value.as_str().is_some_and(address::resembles_one)
         {
             return self.address(at, size, value);
         }
@@ -225,10 +210,7 @@ impl Encoder<'_> {
     }
 
     fn address(&mut self, at: usize, size: u32, value: &Value) -> Outcome {
-        match (
-            value.as_str().and_then(address::parse),
-            address::kind(size as usize),
-        ) {
+        match (value.as_str().and_then(address::parse), address::kind(size as usize)) {
             (Some(bytes), _) if bytes.len() == size as usize => self.put(at, &bytes),
             (_, Some(kind)) => Err(mismatch(value, kind)),
             (_, None) => Err(mismatch(
@@ -253,8 +235,7 @@ impl Encoder<'_> {
                     self.field_names(members)
                 )));
             };
-            self.field(at, field, value)
-                .map_err(|error| error.within(&format!(".{name}")))?;
+            self.field(at, field, value).map_err(|error| error.within(&format!(".{name}")))?;
         }
         Ok(())
     }
@@ -267,11 +248,7 @@ impl Encoder<'_> {
         let number = scalar::integer(self.btf, integer, bits, value)?;
         (0..bits).try_for_each(|index| {
             let (byte, mask) = bit_position(field.bit_offset, bits, index);
-            self.put_bits(
-                at + byte,
-                mask,
-                if number >> index & 1 == 1 { mask } else { 0 },
-            )
+            self.put_bits(at + byte, mask, if number >> index & 1 == 1 { mask } else { 0 })
         })
     }
 
@@ -285,11 +262,7 @@ impl Encoder<'_> {
         value: &Value,
     ) -> Outcome {
         let size_of = |field: &Member| {
-            if field.bits == 0 {
-                self.btf.layout(field.type_id).size
-            } else {
-                0
-            }
+            if field.bits == 0 { self.btf.layout(field.type_id).size } else { 0 }
         };
         let text = value.as_str().filter(|text| address::resembles_one(text));
         let fields = self.btf.fields(members);
@@ -301,12 +274,7 @@ impl Encoder<'_> {
                     && matches!(size_of(address), 4 | 16)
                     && (text.contains('/') || self.btf.name(prefix.name).contains("prefix")) =>
             {
-                self.network(
-                    at,
-                    at + address.bit_offset as usize / 8,
-                    size_of(address),
-                    text,
-                )
+                self.network(at, at + address.bit_offset as usize / 8, size_of(address), text)
             }
             (_, Some(text))
                 if is_union
@@ -328,12 +296,7 @@ impl Encoder<'_> {
     }
 
     fn field_names(&self, members: Span) -> String {
-        list(
-            self.btf
-                .fields(members)
-                .iter()
-                .map(|field| self.btf.name(field.name)),
-        )
+        list(self.btf.fields(members).iter().map(|field| self.btf.name(field.name)))
     }
 
     fn put_integer(&mut self, at: usize, size: u32, style: Style, bits: u128) -> Outcome {
@@ -346,10 +309,7 @@ impl Encoder<'_> {
     }
 
     fn put(&mut self, at: usize, bytes: &[u8]) -> Outcome {
-        bytes
-            .iter()
-            .zip(at..)
-            .try_for_each(|(&byte, at)| self.put_bits(at, 0xff, byte))
+        bytes.iter().zip(at..).try_for_each(|(&byte, at)| self.put_bits(at, 0xff, byte))
     }
 
     fn put_bits(&mut self, at: usize, mask: u8, bits: u8) -> Outcome {

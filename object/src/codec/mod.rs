@@ -27,19 +27,8 @@ impl Elements {
         };
         let element = btf.layout(element);
         match (element.size, element.form) {
-            (
-                1,
-                Form::Integer(Integer {
-                    style: Style::Char, ..
-                }),
-            ) => Self::Chars,
-            (
-                1,
-                Form::Integer(Integer {
-                    style: Style::Plain,
-                    ..
-                }),
-            ) => Self::Bytes,
+            (1, Form::Integer(Integer { style: Style::Char, .. })) => Self::Chars,
+            (1, Form::Integer(Integer { style: Style::Plain, .. })) => Self::Bytes,
             _ => Self::Other,
         }
     }

@@ -16,10 +16,7 @@ pub(super) struct Number {
 
 impl From<i128> for Number {
     fn from(value: i128) -> Self {
-        Self {
-            negative: value < 0,
-            magnitude: value.unsigned_abs(),
-        }
+        Self { negative: value < 0, magnitude: value.unsigned_abs() }
     }
 }
 
@@ -40,10 +37,9 @@ impl Number {
             _ => (10, digits),
         };
         match u128::from_str_radix(&digits.replace('_', ""), radix) {
-            Ok(magnitude) => Ok(Some(Self {
-                negative: unsigned.is_some() && magnitude > 0,
-                magnitude,
-            })),
+            Ok(magnitude) => {
+                Ok(Some(Self { negative: unsigned.is_some() && magnitude > 0, magnitude }))
+            }
             Err(error) if *error.kind() == IntErrorKind::PosOverflow => Err(ValueError::new(
                 format!("{} is beyond 128 bits; give a smaller number", quote(text)),
             )),
@@ -54,21 +50,10 @@ impl Number {
     /// The number in two's complement, if it fits `bits`, which is 1 to 128.
     pub fn fit(self, signed: bool, bits: u32) -> Result<u128, ValueError> {
         let all = u128::MAX >> (128 - bits);
-        let (lowest, highest) = if signed {
-            (all / 2 + 1, all / 2)
-        } else {
-            (0, all)
-        };
-        let Self {
-            negative,
-            magnitude,
-        } = self;
+        let (lowest, highest) = if signed { (all / 2 + 1, all / 2) } else { (0, all) };
+        let Self { negative, magnitude } = self;
         if magnitude <= if negative { lowest } else { highest } {
-            return Ok(if negative {
-                magnitude.wrapping_neg()
-            } else {
-                magnitude
-            });
+            return Ok(if negative { magnitude.wrapping_neg() } else { magnitude });
         }
         let minus = |wanted| if wanted { "-" } else { "" };
         Err(ValueError::new(format!(
@@ -106,9 +91,7 @@ pub(super) fn integer(
         (_, Some(number)) => number,
         (Style::Enum(constants), None) => {
             let constants = btf.constants(constants);
-            match constants
-                .iter()
-                .find(|constant| value.as_str() == Some(btf.name(constant.name)))
+            match constants.iter().find(|constant| value.as_str() == Some(btf.name(constant.name)))
             {
                 Some(constant) => Number::from(constant.value),
                 None => {
@@ -126,10 +109,7 @@ pub(super) fn integer(
 }
 
 pub(super) fn mismatch(value: &Value, wanted: &str) -> ValueError {
-    ValueError::new(format!(
-        "{} does not suit this type; give {wanted}",
-        show(value)
-    ))
+    ValueError::new(format!("{} does not suit this type; give {wanted}", show(value)))
 }
 
 fn show(value: &Value) -> String {

@@ -29,14 +29,8 @@ const CANONICAL: &[(&str, &str)] = &[
     ("comm", r#""a\"b\n""#),
     ("address_text", r#""2001:db8::1""#),
     ("grid", "[[1,2],[3,0]]"),
-    (
-        "flags",
-        r#"{"low":5,"tilt":-16,"on":true,"level":"LOUD","long_one":549755813889}"#,
-    ),
-    (
-        "nested",
-        r#"{"tag":9,"whole":16908801,"first":1,"second":2,"third":2,"fourth":1}"#,
-    ),
+    ("flags", r#"{"low":5,"tilt":-16,"on":true,"level":"LOUD","long_one":549755813889}"#),
+    ("nested", r#"{"tag":9,"whole":16908801,"first":1,"second":2,"third":2,"fourth":1}"#),
     ("network6", r#"{"prefixlen":32,"address":"2001:db8::"}"#),
     ("either", r#"{"v4":"192.0.2.1","v6":"c000:201::"}"#),
     ("seen", "0"),
@@ -77,10 +71,7 @@ fn other_spellings_give_the_same_bytes() {
         ("v6_words", json!("2001:db8::1")),
         ("byte_text", json!("sshd")),
         ("grid", json!([[1, 2], [3]])),
-        (
-            "rules",
-            json!([{"protocol": 6, "port": 80, "source": "10.0.0.1", "level": "NORMAL"}]),
-        ),
+        ("rules", json!([{"protocol": 6, "port": 80, "source": "10.0.0.1", "level": "NORMAL"}])),
         ("nested", json!({"tag": 9, "whole": 0x0102_0201})),
         ("network", json!("192.0.2.0/24")),
         ("network6", json!("2001:db8::/32")),
@@ -101,11 +92,7 @@ fn other_spellings_give_the_same_bytes() {
 fn a_value_that_does_not_fit_names_its_place_and_the_remedy() {
     let object = fixture("values");
     for (name, value, expected) in [
-        (
-            "small",
-            json!(256),
-            "small: 256 does not fit an unsigned 8-bit integer; give 0 to 255",
-        ),
+        ("small", json!(256), "small: 256 does not fit an unsigned 8-bit integer; give 0 to 255"),
         ("small", json!(-1), "give 0 to 255"),
         ("negative", json!(32768), "give -32768 to 32767"),
         ("word", json!(1.5), "give a whole number"),
@@ -124,40 +111,21 @@ fn a_value_that_does_not_fit_names_its_place_and_the_remedy() {
         ("v6_bytes", json!("2001:db8::g"), "give an IPv6 address"),
         ("mac", json!("02:00:00:00:01"), "give a MAC address"),
         ("grid", json!([[], [], []]), "give at most 2"),
-        (
-            "rules",
-            json!([{}, {"port": 70000}]),
-            "rules[1].port: 70000 does not fit",
-        ),
+        ("rules", json!([{}, {"port": 70000}]), "rules[1].port: 70000 does not fit"),
         (
             "rules",
             json!([{"prot": 6}]),
             r#"rules[0]: no field "prot"; it has: protocol, port, source, level"#,
         ),
-        (
-            "flags",
-            json!({"tilt": 16}),
-            "flags.tilt: 16 does not fit a signed 5-bit integer",
-        ),
+        ("flags", json!({"tilt": 16}), "flags.tilt: 16 does not fit a signed 5-bit integer"),
         ("flags", json!(1), "give a table of its fields: low, "),
-        (
-            "nested",
-            json!({"whole": 0, "first": 1}),
-            "give only one of them",
-        ),
-        (
-            "network",
-            json!("192.0.2.1/24"),
-            r#"the network is "192.0.2.0/24""#,
-        ),
+        ("nested", json!({"whole": 0, "first": 1}), "give only one of them"),
+        ("network", json!("192.0.2.1/24"), r#"the network is "192.0.2.0/24""#),
         ("network", json!("192.0.2.0/33"), "give 0 to 32"),
         ("network", json!("2001:db8::/32"), "not an IPv4 network"),
     ] {
-        let error = object
-            .encode(shape(&object, name), &value)
-            .unwrap_err()
-            .within(name)
-            .to_string();
+        let error =
+            object.encode(shape(&object, name), &value).unwrap_err().within(name).to_string();
         assert!(error.contains(expected), "{name} = {value}: {error}");
     }
 }
@@ -176,18 +144,9 @@ fn bytes_with_no_type_are_numbers_addresses_or_hex() {
     assert!(encode(2, json!(65536)).is_err());
     assert!(encode(8, json!("word")).is_err());
     assert!(encode(3, json!(1)).unwrap_err().message.contains("no BTF"));
-    assert_eq!(
-        decoded(&object, Shape::untyped(2), &513_u16.to_ne_bytes()),
-        "513"
-    );
-    assert_eq!(
-        decoded(&object, Shape::untyped(3), &[1, 2, 255]),
-        r#"{"hex":"0102ff"}"#
-    );
-    assert_eq!(
-        decoded(&object, shape(&object, "word"), &[1]),
-        r#"{"hex":"01"}"#
-    );
+    assert_eq!(decoded(&object, Shape::untyped(2), &513_u16.to_ne_bytes()), "513");
+    assert_eq!(decoded(&object, Shape::untyped(3), &[1, 2, 255]), r#"{"hex":"0102ff"}"#);
+    assert_eq!(decoded(&object, shape(&object, "word"), &[1]), r#"{"hex":"01"}"#);
 }
 
 #[test]

@@ -14,10 +14,7 @@ fn every_truncation_is_called_one() {
     let bytes = fixture_bytes("maps");
     for length in 4..bytes.len() {
         assert!(
-            matches!(
-                Object::parse(&bytes[..length]),
-                Err(Error::Truncated { .. })
-            ),
+            matches!(Object::parse(&bytes[..length]), Err(Error::Truncated { .. })),
             "{length}"
         );
     }
@@ -27,29 +24,18 @@ fn every_truncation_is_called_one() {
 fn types_that_are_huge_to_walk_are_cut_short() {
     let object = fixture("intricate");
     assert!(decoded(&object, shape(&object, "branching"), &[1]).len() < 10_000);
-    assert_eq!(
-        decoded(&object, shape(&object, "hollow"), &[1]),
-        r#"{"value":1}"#
-    );
+    assert_eq!(decoded(&object, shape(&object, "hollow"), &[1]), r#"{"value":1}"#);
     let section = object.map(".bss").unwrap().value;
-    assert_eq!(
-        object.layout_changes("", section, &object, section),
-        [""; 0]
-    );
+    assert_eq!(object.layout_changes("", section, &object, section), [""; 0]);
 }
 
 /// The parts of a file that are read, so that no mutation is wasted on DWARF.
 fn parts(bytes: &[u8]) -> Vec<Range<usize>> {
     let file = object::File::parse(bytes).unwrap();
-    let read = file
-        .sections()
-        .filter(|section| !section.name().unwrap().contains("debug"));
-    let ranges = read
-        .filter_map(|section| section.file_range())
-        .filter(|&(_, size)| size >= 4);
-    let mut parts: Vec<_> = ranges
-        .map(|(start, size)| start as usize..(start + size) as usize)
-        .collect();
+    let read = file.sections().filter(|section| !section.name().unwrap().contains("debug"));
+    let ranges = read.filter_map(|section| section.file_range()).filter(|&(_, size)| size >= 4);
+    let mut parts: Vec<_> =
+        ranges.map(|(start, size)| start as usize..(start + size) as usize).collect();
     let section_table = bytes.len() - 64 * file.sections().count()..bytes.len();
     parts.extend([0..64, section_table]);
     parts
@@ -65,18 +51,14 @@ fn use_everything(object: &Object, original: &Object) -> Result<(), TestCaseErro
             let text = decoded(object, shape, &vec![0xa5; shape.size as usize]);
             let value = serde_json::from_str(&text).unwrap();
             for value in [value, "10.0.0.0/8".into(), "::1".into(), 1.into()] {
-                let size = object
-                    .encode(shape, &value)
-                    .map_or(shape.size as usize, |bytes| bytes.len());
+                let size =
+                    object.encode(shape, &value).map_or(shape.size as usize, |bytes| bytes.len());
                 prop_assert_eq!(size, shape.size as usize);
             }
         }
     }
     for global in &object.globals {
-        prop_assert_eq!(
-            object.initial_value(global).len(),
-            global.shape.size as usize
-        );
+        prop_assert_eq!(object.initial_value(global).len(), global.shape.size as usize);
     }
     Ok(())
 }
@@ -105,11 +87,8 @@ fn mutated_objects_never_panic() {
             }
             if let Ok(object) = Object::parse(&bytes) {
                 use_everything(&object, &original)?;
-                let programs: Vec<_> = object
-                    .programs
-                    .iter()
-                    .map(|program| program.name.as_str())
-                    .collect();
+                let programs: Vec<_> =
+                    object.programs.iter().map(|program| program.name.as_str()).collect();
                 prop_assert_eq!(weaken_unused_externs(&mut bytes, &programs), Ok(()));
             }
             Ok(())

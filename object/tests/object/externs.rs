@@ -7,12 +7,8 @@ fn strong_externs(programs: &[&str]) -> Vec<String> {
     let mut bytes = fixture_bytes("externs");
     weaken_unused_externs(&mut bytes, programs).unwrap();
     let file = object::File::parse(bytes.as_slice()).unwrap();
-    let strong = file
-        .symbols()
-        .filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
-    let mut names: Vec<_> = strong
-        .map(|symbol| symbol.name().unwrap().to_owned())
-        .collect();
+    let strong = file.symbols().filter(|symbol| symbol.is_undefined() && !symbol.is_weak());
+    let mut names: Vec<_> = strong.map(|symbol| symbol.name().unwrap().to_owned()).collect();
     names.sort();
     names
 }
@@ -20,15 +16,9 @@ fn strong_externs(programs: &[&str]) -> Vec<String> {
 #[test]
 fn only_the_externs_that_the_programs_reach_stay_strong() {
     assert_eq!(strong_externs(&[]), [""; 0]);
-    assert_eq!(
-        strong_externs(&["calls_directly"]),
-        ["LINUX_KERNEL_VERSION", "direct", "variable"]
-    );
+    assert_eq!(strong_externs(&["calls_directly"]), ["LINUX_KERNEL_VERSION", "direct", "variable"]);
     assert_eq!(strong_externs(&["calls_functions"]), ["in_call"]);
     assert_eq!(strong_externs(&["loops"]), ["in_callback"]);
     assert_eq!(strong_externs(&["jumps"]), ["in_slot"]);
-    assert_eq!(
-        strong_externs(&["loops", "stage"]),
-        ["in_callback", "in_slot"]
-    );
+    assert_eq!(strong_externs(&["loops", "stage"]), ["in_callback", "in_slot"]);
 }

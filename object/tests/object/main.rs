@@ -15,29 +15,16 @@ use bpfapp_object::{Object, Shape};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn top() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .unwrap()
-        .to_owned()
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
 }
 
 fn fixture_bytes(name: &str) -> Vec<u8> {
     static BUILD: Once = Once::new();
     let path = |name: &str| top().join(format!("target/ebpf/tests/object/{name}.bpf.o"));
     BUILD.call_once(|| {
-        let names = [
-            "values",
-            "maps",
-            "externs",
-            "layout_old",
-            "layout_new",
-            "intricate",
-        ];
-        let make = Command::new("make")
-            .arg("-sC")
-            .arg(top().join("ebpf"))
-            .args(names.map(path))
-            .status();
+        let names = ["values", "maps", "externs", "layout_old", "layout_new", "intricate"];
+        let make =
+            Command::new("make").arg("-sC").arg(top().join("ebpf")).args(names.map(path)).status();
         assert!(make.unwrap().success(), "the fixtures do not build");
     });
     std::fs::read(path(name)).unwrap()
@@ -66,12 +53,7 @@ fn compile(flags: &[&str], source: &str) -> Vec<u8> {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    clang
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(source.as_bytes())
-        .unwrap();
+    clang.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
     let output = clang.wait_with_output().unwrap();
     assert!(output.status.success(), "{source}");
     output.stdout
@@ -80,10 +62,7 @@ fn compile(flags: &[&str], source: &str) -> Vec<u8> {
 const PROGRAM: &str = r#"SEC("xdp") int pass(void *ctx) { return 2; }"#;
 
 fn shape(object: &Object, global: &str) -> Shape {
-    object
-        .global(global)
-        .unwrap_or_else(|| panic!("no global {global}"))
-        .shape
+    object.global(global).unwrap_or_else(|| panic!("no global {global}")).shape
 }
 
 fn decoded(object: &Object, shape: Shape, bytes: &[u8]) -> String {

@@ -14,46 +14,27 @@ fn btf_maps_are_read_with_their_slots() {
         [typed.key, typed.value].map(|shape| object.describe(shape)),
         ["__be32", "__u64[2]"]
     );
-    assert_eq!(
-        (typed.max_entries, typed.flags, typed.pin_by_name),
-        (1 << 31, 1, true)
-    );
+    assert_eq!((typed.max_entries, typed.flags, typed.pin_by_name), (1 << 31, 1, true));
 
     let sized = object.map("sized").unwrap();
-    assert_eq!(
-        (sized.key.size, sized.value, sized.extra),
-        (0, Shape::untyped(12), 3)
-    );
+    assert_eq!((sized.key.size, sized.value, sized.extra), (0, Shape::untyped(12), 3));
     assert_eq!(object.map("arena").unwrap().extra, 1 << 44);
 
     let outer = object.map("outer").unwrap();
     assert_eq!(outer.slots, [(0, "second".into()), (3, "first".into())]);
     let inner = outer.inner.as_ref().unwrap();
-    assert_eq!(
-        (outer.value.size, inner.value.size, inner.max_entries),
-        (4, 2, 5)
-    );
+    assert_eq!((outer.value.size, inner.value.size, inner.max_entries), (4, 2, 5));
     assert_eq!(object.map("stages").unwrap().slots, [(2, "stage".into())]);
 
-    let programs: Vec<_> = object
-        .programs
-        .iter()
-        .map(|p| (p.name.as_str(), &p.kind, p.frags))
-        .collect();
-    assert_eq!(
-        programs,
-        [("stage", &Kind::Xdp, true), ("start", &Kind::Xdp, true)]
-    );
+    let programs: Vec<_> =
+        object.programs.iter().map(|p| (p.name.as_str(), &p.kind, p.frags)).collect();
+    assert_eq!(programs, [("stage", &Kind::Xdp, true), ("start", &Kind::Xdp, true)]);
 }
 
 #[test]
 fn data_sections_are_maps_of_their_variables() {
     let object = fixture("values");
-    let mut maps: Vec<_> = object
-        .maps
-        .iter()
-        .map(|map| (map.name.as_str(), map.role))
-        .collect();
+    let mut maps: Vec<_> = object.maps.iter().map(|map| (map.name.as_str(), map.role)).collect();
     maps.sort_by_key(|&(name, _)| name);
     assert_eq!(
         maps,
@@ -70,12 +51,8 @@ fn data_sections_are_maps_of_their_variables() {
     let table: serde_json::Value = decoded(&object, bss, &bytes).parse().unwrap();
     assert_eq!(table, json!({"seen": 5, "pass.calls": 0}));
 
-    let mut fixed: Vec<_> = object
-        .globals
-        .iter()
-        .filter(|g| !g.settable)
-        .map(|g| g.name.as_str())
-        .collect();
+    let mut fixed: Vec<_> =
+        object.globals.iter().filter(|g| !g.settable).map(|g| g.name.as_str()).collect();
     fixed.sort_unstable();
     assert_eq!(fixed, ["pass.____fmt", "pass.calls"]);
 }
@@ -109,45 +86,25 @@ fn the_loader_follows_the_rule() {
 #[test]
 fn what_is_no_object_is_refused_with_its_cause() {
     let refusal = |bytes: &[u8]| Object::parse(bytes).unwrap_err();
-    let foreign_order = if cfg!(target_endian = "big") {
-        "bpfel"
-    } else {
-        "bpfeb"
-    };
+    let foreign_order = if cfg!(target_endian = "big") { "bpfel" } else { "bpfeb" };
     assert_eq!(refusal(b""), Error::Empty);
     assert_eq!(refusal(PROGRAM.as_bytes()), Error::NotElf);
     assert_eq!(refusal(&compile(&["-emit-llvm"], PROGRAM)), Error::Bitcode);
-    assert_eq!(
-        refusal(&compile(&["-target", foreign_order], PROGRAM)),
-        Error::WrongByteOrder
-    );
+    assert_eq!(refusal(&compile(&["-target", foreign_order], PROGRAM)), Error::WrongByteOrder);
     assert_eq!(
         refusal(&compile(&["-target", "x86_64"], PROGRAM)),
         Error::WrongMachine("x86-64".into())
     );
-    assert_eq!(
-        refusal(&compile(&[], "int f(void) { return 1; }")),
-        Error::NoPrograms
-    );
+    assert_eq!(refusal(&compile(&[], "int f(void) { return 1; }")), Error::NoPrograms);
     let with = |declaration| refusal(&compile(&[], &format!("{declaration} {PROGRAM}")));
-    assert_eq!(
-        with(r#"struct { int (*type)[2]; } m SEC(".maps");"#),
-        Error::MapsWithoutBtf
-    );
-    assert!(
-        with("char vast[1 << 30];")
-            .to_string()
-            .contains("over 256 MiB")
-    );
+    assert_eq!(with(r#"struct { int (*type)[2]; } m SEC(".maps");"#), Error::MapsWithoutBtf);
+    assert!(with("char vast[1 << 30];").to_string().contains("over 256 MiB"));
 }
 
 #[test]
 fn the_bytes_need_no_alignment() {
     let shifted = [&[0], fixture_bytes("maps").as_slice()].concat();
-    assert_eq!(
-        Object::parse(&shifted[1..]).unwrap().maps,
-        fixture("maps").maps
-    );
+    assert_eq!(Object::parse(&shifted[1..]).unwrap().maps, fixture("maps").maps);
 }
 
 #[test]
@@ -160,24 +117,13 @@ fn an_aya_ebpf_object_has_legacy_maps_and_plain_globals() {
     assert_eq!(object.program("count_tc").unwrap().kind, Kind::Tc);
     let packets = object.map("PACKETS").unwrap();
     assert_eq!(
-        (
-            map_type_name(packets.map_type),
-            packets.key.size,
-            packets.value.size
-        ),
+        (map_type_name(packets.map_type), packets.key.size, packets.value.size),
         ("percpu_array", 4, 8)
     );
 
     let step = shape(&object, "STEP");
     assert_eq!(object.describe(step), "u64");
-    assert_eq!(
-        decoded(
-            &object,
-            step,
-            &object.initial_value(object.global("STEP").unwrap())
-        ),
-        "1"
-    );
+    assert_eq!(decoded(&object, step, &object.initial_value(object.global("STEP").unwrap())), "1");
     assert!(object.encode(step, &json!(-1)).is_err());
 }
 
@@ -193,25 +139,13 @@ fn xdp_tools_objects_are_read() {
         for global in &object.globals {
             let bytes = object.initial_value(global);
             let value = decoded(&object, global.shape, &bytes).parse().unwrap();
-            assert_eq!(
-                object.encode(global.shape, &value),
-                Ok(bytes),
-                "{}",
-                global.name
-            );
+            assert_eq!(object.encode(global.shape, &value), Ok(bytes), "{}", global.name);
         }
     }
     let filter = read(directory.join("xdpfilt_alw_all.o"));
     assert_eq!(filter.program("xdpfilt_alw_all").unwrap().kind, Kind::Xdp);
-    let key = |map, text: &str| {
-        filter
-            .encode(filter.map(map).unwrap().key, &text.into())
-            .unwrap()
-    };
+    let key = |map, text: &str| filter.encode(filter.map(map).unwrap().key, &text.into()).unwrap();
     assert_eq!(key("filter_ipv4", "192.0.2.1"), [192, 0, 2, 1]);
     assert_eq!(key("filter_ipv6", "::1"), 1_u128.to_be_bytes());
-    assert_eq!(
-        key("filter_ethernet", "02:00:00:00:00:01"),
-        [2, 0, 0, 0, 0, 1]
-    );
+    assert_eq!(key("filter_ethernet", "02:00:00:00:00:01"), [2, 0, 0, 0, 0, 1]);
 }

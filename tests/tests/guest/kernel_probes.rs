@@ -83,10 +83,8 @@ fn a_link_can_send_fentry_to_another_function_than_its_section() {
 fn a_kprobe_takes_an_offset() {
     let rig = Rig::start_in_guest();
     let at = |offset| {
-        App::tracer("probes").link(
-            "on_kernel_call",
-            format!("function = '{FUNCTION}', offset = {offset}"),
-        )
+        App::tracer("probes")
+            .link("on_kernel_call", format!("function = '{FUNCTION}', offset = {offset}"))
     };
     rig.submit("inside", at(1)).is("failed").says(&[FUNCTION]);
     // The body follows the five bytes that ftrace patches, and four more where the kernel has IBT.
@@ -105,14 +103,8 @@ fn a_function_that_the_kernel_lacks_is_named_unless_optional(
         .is("failed")
         .says(&["no_such_function"]);
 
-    let lenient = App::tracer(fixture)
-        .link(sound, "")
-        .link(lacking, link)
-        .with("optional = true");
-    assert_eq!(
-        rig.run("lenient", lenient).targets("skipped"),
-        ["no_such_function"]
-    );
+    let lenient = App::tracer(fixture).link(sound, "").link(lacking, link).with("optional = true");
+    assert_eq!(rig.run("lenient", lenient).targets("skipped"), ["no_such_function"]);
     call_function(ABSENT_DESCRIPTOR);
     assert_eq!(rig.events("lenient").0, 1);
 }

@@ -18,9 +18,7 @@ use nix::{
 /// Each program is linked to the target that its section names.
 fn tracer(name: &str, programs: &[&str]) -> App {
     let app = App::new(paths::debian_tracer(name));
-    programs
-        .iter()
-        .fold(app, |app, program| app.link(program, ""))
+    programs.iter().fold(app, |app, program| app.link(program, ""))
 }
 
 /// Does `act` once, and waits for a record in the tracer's perf buffer that holds all the parts.
@@ -37,46 +35,28 @@ fn assert_event(rig: &Rig, act: impl FnOnce(), parts: &[&[u8]]) {
         |record: &[u8], part: &[u8]| record.windows(part.len()).any(|window| window == part);
     eventually("the tracer reports it", || {
         let _ = buffer.poll(Duration::from_millis(100));
-        records
-            .borrow()
-            .iter()
-            .any(|record| parts.iter().all(|part| holds(record, part)))
+        records.borrow().iter().any(|record| parts.iter().all(|part| holds(record, part)))
     });
 }
 
 #[test]
 fn opensnoop_reports_an_open() {
     let rig = Rig::start_in_guest();
-    let programs = [
-        "tracepoint__syscalls__sys_enter_openat",
-        "tracepoint__syscalls__sys_exit_openat",
-    ];
-    rig.run(
-        "app",
-        tracer("opensnoop", &programs).global("targ_pid", gettid()),
-    );
+    let programs =
+        ["tracepoint__syscalls__sys_enter_openat", "tracepoint__syscalls__sys_exit_openat"];
+    rig.run("app", tracer("opensnoop", &programs).global("targ_pid", gettid()));
     let open = || drop(File::open("/no/such/file"));
-    assert_event(
-        &rig,
-        open,
-        &[b"/no/such/file\0", &(-libc::ENOENT).to_ne_bytes()],
-    );
+    assert_event(&rig, open, &[b"/no/such/file\0", &(-libc::ENOENT).to_ne_bytes()]);
 }
 
 #[test]
 fn execsnoop_reports_a_command_and_its_parent() {
     let rig = Rig::start_in_guest();
-    let programs = [
-        "tracepoint__syscalls__sys_enter_execve",
-        "tracepoint__syscalls__sys_exit_execve",
-    ];
+    let programs =
+        ["tracepoint__syscalls__sys_enter_execve", "tracepoint__syscalls__sys_exit_execve"];
     rig.run("app", tracer("execsnoop", &programs));
     let run = || drop(ip("-oneline -brief link"));
-    assert_event(
-        &rig,
-        run,
-        &[b"-oneline\0-brief\0link\0", &process::id().to_ne_bytes()],
-    );
+    assert_event(&rig, run, &[b"-oneline\0-brief\0link\0", &process::id().to_ne_bytes()]);
 }
 
 #[test]
@@ -95,10 +75,7 @@ fn sigsnoop_reports_a_signal() {
 #[test]
 fn syscount_counts_system_calls() {
     let rig = Rig::start_in_guest();
-    rig.run(
-        "app",
-        tracer("syscount", &["sys_exit"]).global("filter_pid", getpid()),
-    );
+    rig.run("app", tracer("syscount", &["sys_exit"]).global("filter_pid", getpid()));
     for _ in 0..25 {
         nix::unistd::getpgid(None).unwrap();
     }
@@ -112,9 +89,7 @@ fn tcpconnect_counts_connections_by_kprobe_and_kretprobe() {
     let programs = ["tcp_v4_connect", "tcp_v4_connect_ret"];
     rig.run(
         "app",
-        tracer("tcpconnect", &programs)
-            .global("do_count", true)
-            .global("filter_pid", getpid()),
+        tracer("tcpconnect", &programs).global("do_count", true).global("filter_pid", getpid()),
     );
     let listener = TcpListener::bind("127.0.0.1:4242").unwrap();
     for _ in 0..3 {
@@ -123,10 +98,7 @@ fn tcpconnect_counts_connections_by_kprobe_and_kretprobe() {
     let dump = rig.ctl("map dump app ipv4_count --json").succeeds().json();
     assert_eq!(dump[0]["value"], 3, "{dump}");
     let key = &rig.map("app", "ipv4_count").keys()[0];
-    assert_eq!(
-        (&key[4..8], &key[10..12]),
-        (&[127, 0, 0, 1][..], &4242_u16.to_be_bytes()[..])
-    );
+    assert_eq!((&key[4..8], &key[10..12]), (&[127, 0, 0, 1][..], &4242_u16.to_be_bytes()[..]));
 }
 
 #[test]

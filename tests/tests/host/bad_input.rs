@@ -20,20 +20,11 @@ fn assert_harmless(spoil: impl Fn(&Rig, &Path), words: &[&str]) {
         let file = rig.drop_in(name);
         spoil(&rig, &file);
         rig.ctl("reload").fails();
-        let words = Vec::from_iter(
-            words
-                .iter()
-                .map(|word| word.replace("FILE", file.to_str().unwrap())),
-        );
-        let status = rig
-            .status(name)
-            .is(state)
-            .says(&Vec::from_iter(words.iter().map(String::as_str)));
-        assert!(
-            status.message().len() < 4000,
-            "a message of {} bytes",
-            status.message().len()
-        );
+        let words =
+            Vec::from_iter(words.iter().map(|word| word.replace("FILE", file.to_str().unwrap())));
+        let status =
+            rig.status(name).is(state).says(&Vec::from_iter(words.iter().map(String::as_str)));
+        assert!(status.message().len() < 4000, "a message of {} bytes", status.message().len());
     }
     rig.status("neighbour").is("ready");
 
@@ -64,10 +55,7 @@ cases!(bad_text:
 
 fn bad_link((program, keys, words): (&str, &str, &[&str])) {
     let text = App::fixture("guard").link(program, keys).to_string();
-    assert_harmless(
-        |_, file| files::put(file, &text),
-        &[words, &["FILE:3"]].concat(),
-    );
+    assert_harmless(|_, file| files::put(file, &text), &[words, &["FILE:3"]].concat());
 }
 
 cases!(bad_link:
@@ -156,10 +144,7 @@ fn a_bad_override_is_blamed_and_not_its_drop_in() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     rig.run("app", App::guard(Xdp, "eth0"));
-    rig.write(
-        "run/bpfapp/apps.d/app.d/local.toml",
-        "\n[globals]\ntag = 300",
-    );
+    rig.write("run/bpfapp/apps.d/app.d/local.toml", "\n[globals]\ntag = 300");
     rig.until("app", "degraded").says(&["app.d/local.toml:3"]);
     assert_eq!(wire.trail(), [1]);
 }
@@ -168,18 +153,12 @@ fn a_hook_that_the_kernel_lacks_is_named_unless_optional(
     (program, keys, target): (&str, &str, &str),
 ) {
     let rig = Rig::start();
-    let app = App::tracer("probes")
-        .link("on_kill", "")
-        .link(program, format!("{keys} = '{target}'"));
-    rig.submit(
-        "strict",
-        App::tracer("probes").link(program, format!("{keys} = '{target}'")),
-    )
-    .is("failed")
-    .says(&[target]);
-    let status = rig
-        .run("lenient", app.with("optional = true"))
-        .is_enforced(true);
+    let app =
+        App::tracer("probes").link("on_kill", "").link(program, format!("{keys} = '{target}'"));
+    rig.submit("strict", App::tracer("probes").link(program, format!("{keys} = '{target}'")))
+        .is("failed")
+        .says(&[target]);
+    let status = rig.run("lenient", app.with("optional = true")).is_enforced(true);
     assert_eq!(status.targets("skipped"), [target]);
 }
 
@@ -216,11 +195,8 @@ fn a_byte_order_mark_and_crlf_are_accepted_and_lines_still_count() {
     let from_windows = |app: App| format!("\u{feff}{app}").replace('\n', "\r\n");
     rig.run("app", from_windows(App::guard(Xdp, "eth0")));
     assert!(wire.blocks());
-    rig.submit(
-        "app",
-        from_windows(App::guard(Xdp, "eth0").global("tag", 300)),
-    )
-    .says(&["app.toml:3"]);
+    rig.submit("app", from_windows(App::guard(Xdp, "eth0").global("tag", 300)))
+        .says(&["app.toml:3"]);
 }
 
 #[test]
@@ -229,7 +205,5 @@ fn a_drop_in_may_fill_its_limit_exactly() {
     let app = App::fixture("guard").program("guard_xdp").to_string();
     let padded = |size: usize| format!("{app}{}", "#".repeat(size - app.len()));
     rig.run("app", padded(1 << 20));
-    rig.submit("app", padded((1 << 20) + 1))
-        .is("degraded")
-        .says(&["1 MiB"]);
+    rig.submit("app", padded((1 << 20) + 1)).is("degraded").says(&["1 MiB"]);
 }

@@ -18,10 +18,7 @@ const APPLICATION: &str = "org.bpfapp.Application1";
 type Properties = HashMap<String, OwnedVariant>;
 
 fn with_manager(rig: &Rig, test: impl AsyncFnOnce(ManagerProxy<'static>)) {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let session =
         async { test(bus::connect(&rig.path("run/bpfapp/private")).await.unwrap()).await };
     let result = runtime.block_on(async { tokio::time::timeout(patience(), session).await });
@@ -39,15 +36,9 @@ async fn call(
     let (connection, peer) = (manager.inner().connection(), None::<&str>);
     let reply = match argument {
         Some(argument) => {
-            connection
-                .call_method(peer, path, Some(interface), member, &argument)
-                .await
+            connection.call_method(peer, path, Some(interface), member, &argument).await
         }
-        None => {
-            connection
-                .call_method(peer, path, Some(interface), member, &())
-                .await
-        }
+        None => connection.call_method(peer, path, Some(interface), member, &()).await,
     };
     reply.unwrap()
 }
@@ -55,11 +46,7 @@ async fn call(
 async fn next_signal(messages: &mut MessageStream, name: &str) -> Message {
     loop {
         let message = messages.next().await.unwrap().unwrap();
-        if message
-            .header()
-            .member()
-            .is_some_and(|member| member == name)
-        {
+        if message.header().member().is_some_and(|member| member == name) {
             return message;
         }
     }
@@ -83,31 +70,20 @@ fn the_object_manager_lists_each_application_with_typed_properties() {
         let method = "org.freedesktop.DBus.ObjectManager.GetManagedObjects";
         let reply = call(&manager, bus::MANAGER_PATH, method, None).await;
         let objects: ManagedObjects = reply.body().deserialize().unwrap();
-        let applications = objects
-            .iter()
-            .filter(|(_, interfaces)| interfaces.contains_key(APPLICATION));
+        let applications =
+            objects.iter().filter(|(_, interfaces)| interfaces.contains_key(APPLICATION));
         let mut paths = Vec::from_iter(applications.map(|(path, _)| path.to_string()));
         paths.sort();
         assert_eq!(paths, ["bad", "my-app.1"].map(bus::application_path));
 
         for (name, state, enforced) in [("my-app.1", "ready", true), ("bad", "failed", false)] {
             let path = bus::application_path(name);
-            let reply = call(
-                &manager,
-                &path,
-                "org.freedesktop.DBus.Properties.GetAll",
-                Some(APPLICATION),
-            )
-            .await;
+            let reply =
+                call(&manager, &path, "org.freedesktop.DBus.Properties.GetAll", Some(APPLICATION))
+                    .await;
             let properties: Properties = reply.body().deserialize().unwrap();
-            assert_eq!(
-                [text(&properties["Name"]), text(&properties["State"])],
-                [name, state]
-            );
-            assert_eq!(
-                properties["Enforced"].downcast_ref::<bool>().unwrap(),
-                enforced
-            );
+            assert_eq!([text(&properties["Name"]), text(&properties["State"])], [name, state]);
+            assert_eq!(properties["Enforced"].downcast_ref::<bool>().unwrap(), enforced);
             assert_eq!(text(&properties["Message"]), rig.status(name).message());
         }
     });
@@ -169,16 +145,11 @@ fn methods_apply_list_and_remove() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     with_manager(&rig, async |manager| {
-        let status = manager
-            .apply("app", &guard().to_string(), ApplyOptions::default())
-            .await
-            .unwrap();
+        let status =
+            manager.apply("app", &guard().to_string(), ApplyOptions::default()).await.unwrap();
         assert!(status.0.enforced && wire.blocks());
         let path = bus::application_path("app").try_into().unwrap();
-        assert_eq!(
-            manager.list().await.unwrap(),
-            [("app".into(), "ready".into(), true, path)]
-        );
+        assert_eq!(manager.list().await.unwrap(), [("app".into(), "ready".into(), true, path)]);
         assert_eq!(manager.remove("app").await.unwrap().0, None);
         assert!(wire.is_bare());
     });
@@ -192,24 +163,12 @@ fn errors_have_names_and_bad_arguments_write_nothing() {
             async |name: &str, text: &str| manager.apply(name, text, ApplyOptions::default()).await;
         for name in ["", "../escape", "a/b", ".hidden", &"n".repeat(65)] {
             let result = apply(name, &guard().to_string()).await;
-            assert!(
-                matches!(result, Err(Error::InvalidArgument(_))),
-                "{name:?}: {result:?}"
-            );
+            assert!(matches!(result, Err(Error::InvalidArgument(_))), "{name:?}: {result:?}");
         }
         let oversized = format!("{}{}", guard(), "#".repeat(1 << 20));
-        assert!(matches!(
-            apply("app", &oversized).await,
-            Err(Error::InvalidArgument(_))
-        ));
-        assert!(matches!(
-            apply("app", "= broken").await,
-            Err(Error::Refused(_))
-        ));
-        assert!(matches!(
-            manager.describe(&["ghost"]).await,
-            Err(Error::NoSuchApplication(_))
-        ));
+        assert!(matches!(apply("app", &oversized).await, Err(Error::InvalidArgument(_))));
+        assert!(matches!(apply("app", "= broken").await, Err(Error::Refused(_))));
+        assert!(matches!(manager.describe(&["ghost"]).await, Err(Error::NoSuchApplication(_))));
     });
     assert_eq!(files::list(rig.path("etc")), [""; 0]);
 }
@@ -225,12 +184,7 @@ fn the_socket_is_for_root_only() {
     files::copy(paths::program("bpfappctl"), rig.scratch("bpfappctl"));
     let status_as_nobody = || {
         let mut command = Command::new(rig.scratch("bpfappctl"));
-        command
-            .arg("--root")
-            .arg(rig.path(""))
-            .arg("status")
-            .uid(NOBODY)
-            .gid(NOBODY);
+        command.arg("--root").arg(rig.path("")).arg("status").uid(NOBODY).gid(NOBODY);
         Running::start(&mut command).finish()
     };
     status_as_nobody().fails().says(&["root"]);

@@ -9,10 +9,7 @@ fn member(hook: Hook, tag: u8) -> App {
 }
 
 fn member_at(hook: Hook, tag: u8, priority: u32) -> App {
-    App::guard(hook, "eth0")
-        .tag(tag)
-        .global("port", 0)
-        .with(format!("priority = {priority}"))
+    App::guard(hook, "eth0").tag(tag).global("port", 0).with(format!("priority = {priority}"))
 }
 
 /// A member that drops the blocked port.
@@ -60,12 +57,7 @@ fn members_run_by_priority_then_name_and_the_status_shows_it(hook: Hook) {
     run_all(&rig, [("omega", member_at(hook, 1, 5))]);
     assert_eq!(wire.trail(), [1, 2, 3, 4]);
 
-    let order = [
-        ("omega", 5),
-        ("delta", 1000),
-        ("gamma", 1000),
-        ("alpha", 1001),
-    ];
+    let order = [("omega", 5), ("delta", 1000), ("gamma", 1000), ("alpha", 1001)];
     let chain = order.map(|(application, priority)| {
         json!({ "application": application, "program": hook.guard(), "priority": priority, "inlined": true })
     });
@@ -81,33 +73,17 @@ on_xdp_and_tc!(members_run_by_priority_then_name_and_the_status_shows_it);
 fn a_verdict_ends_the_chain_unless_it_is_in_proceed_on(hook: Hook) {
     let rig = Rig::start();
     let wire = Wire::new("eth0").at(hook);
-    let (pass, drop) = if hook == Xdp {
-        ("pass", "drop")
-    } else {
-        ("ok", "shot")
-    };
+    let (pass, drop) = if hook == Xdp { ("pass", "drop") } else { ("ok", "shot") };
     run_all(&rig, [("a", firewall(hook, 1)), ("b", member(hook, 2))]);
     assert!(wire.blocks());
     assert_eq!((rig.hits("a", BLOCKED), rig.hits("b", BLOCKED)), (1, 0));
 
-    run_all(
-        &rig,
-        [(
-            "a",
-            firewall(hook, 1).with(format!("proceed_on = ['{drop}']")),
-        )],
-    );
+    run_all(&rig, [("a", firewall(hook, 1).with(format!("proceed_on = ['{drop}']")))]);
     assert_eq!(wire.probe(BLOCKED).unwrap().trail, [1, 2]);
     assert_eq!(wire.trail(), [1]);
 
     // With no one to proceed to, an XDP verdict stands and a TC verdict becomes unspec.
-    run_all(
-        &rig,
-        [(
-            "b",
-            firewall(hook, 2).with(format!("proceed_on = ['{pass}', '{drop}']")),
-        )],
-    );
+    run_all(&rig, [("b", firewall(hook, 2).with(format!("proceed_on = ['{pass}', '{drop}']")))]);
     assert_eq!(wire.blocks(), hook == Xdp);
 }
 
@@ -118,13 +94,7 @@ fn an_xdp_verdict_out_of_range_does_not_proceed() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     // Modulo 32 or 64, it would be XDP_PASS.
-    run_all(
-        &rig,
-        [
-            ("a", firewall(Xdp, 1).global("xdp_verdict", 66)),
-            ("b", member(Xdp, 2)),
-        ],
-    );
+    run_all(&rig, [("a", firewall(Xdp, 1).global("xdp_verdict", 66)), ("b", member(Xdp, 2))]);
     assert!(wire.blocks());
     assert_eq!(rig.hits("b", BLOCKED), 0);
 }
@@ -155,13 +125,7 @@ cases!(all_of_a_long_chain_runs: xdp_11 = (Xdp, 11), tc_11 = (Ingress, 11), xdp_
 fn interfaces_with_the_same_members_share_one_loaded_chain() {
     let rig = Rig::start();
     let [eth0, eth1] = ["eth0", "eth1"].map(Wire::new);
-    run_all(
-        &rig,
-        [
-            ("a", App::guard(Xdp, "eth*")),
-            ("b", App::guard(Xdp, "eth*").tag(2)),
-        ],
-    );
+    run_all(&rig, [("a", App::guard(Xdp, "eth*")), ("b", App::guard(Xdp, "eth*").tag(2))]);
     let shared = eth0.attachment();
     assert_eq!(eth1.attachment().program, shared.program);
 
@@ -210,19 +174,11 @@ fn a_member_that_fails_is_the_only_one_reported() {
     rig.save("b", member(Xdp, 2).version("guard_broken"));
     rig.save("d", member(Xdp, 4).with("mode = 'generic'"));
     rig.submit("c", firewall(Xdp, 3).version("guard_broken"));
-    let states: Vec<Value> = rig
-        .statuses()
-        .iter()
-        .map(|status| json!([status["name"], status["state"]]))
-        .collect();
+    let states: Vec<Value> =
+        rig.statuses().iter().map(|status| json!([status["name"], status["state"]])).collect();
     assert_eq!(
         json!(states),
-        json!([
-            ["a", "ready"],
-            ["b", "failed"],
-            ["c", "degraded"],
-            ["d", "failed"]
-        ])
+        json!([["a", "ready"], ["b", "failed"], ["c", "degraded"], ["d", "failed"]])
     );
     assert_eq!(wire.attachment(), attachment);
     assert_eq!(wire.trail(), [1, 3]);
@@ -235,10 +191,7 @@ fn a_chain_is_adopted_and_can_be_changed_with_its_objects_gone(hook: Hook) {
     files::copy(paths::fixture("guard"), &object);
     run_all(
         &rig,
-        [
-            ("a", member(hook, 1).bytecode(&object)),
-            ("c", firewall(hook, 3).bytecode(&object)),
-        ],
+        [("a", member(hook, 1).bytecode(&object)), ("c", firewall(hook, 3).bytecode(&object))],
     );
     let attachment = wire.attachment();
     let traffic = wire.traffic();
@@ -262,20 +215,14 @@ on_xdp_and_tc!(a_chain_is_adopted_and_can_be_changed_with_its_objects_gone);
 fn frags_members_see_jumbo_frames_and_one_that_cannot_is_refused() {
     let rig = Rig::start();
     let wire = Wire::with_mtu("eth0", 9000).with_frames_of(9014);
-    let frags = |tag| {
-        App::fixture("guard")
-            .tag(tag)
-            .link("guard_frags", Xdp.on("eth0"))
-    };
+    let frags = |tag| App::fixture("guard").tag(tag).link("guard_frags", Xdp.on("eth0"));
     run_all(&rig, [("a", frags(1)), ("b", frags(2))]);
     let attachment = wire.attachment();
     assert_eq!(attachment.mode, "native");
     let frame = wire.probe(OPEN).unwrap();
     assert_eq!((frame.trail, frame.length), (vec![1, 2], 9014));
 
-    rig.submit("narrow", member(Xdp, 3))
-        .is("failed")
-        .says(&["guard_xdp", "frags"]);
+    rig.submit("narrow", member(Xdp, 3)).is("failed").says(&["guard_xdp", "frags"]);
     rig.status("a").is("ready");
     assert_eq!(wire.attachment(), attachment);
 }
@@ -284,9 +231,7 @@ fn frags_members_see_jumbo_frames_and_one_that_cannot_is_refused() {
 fn frags_and_plain_members_mix_at_an_ordinary_mtu() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let frags = App::fixture("guard")
-        .tag(2)
-        .link("guard_frags", Xdp.on("eth0"));
+    let frags = App::fixture("guard").tag(2).link("guard_frags", Xdp.on("eth0"));
     run_all(&rig, [("plain", member(Xdp, 1)), ("frags", frags)]);
     assert_eq!(wire.trail(), [1, 2]);
 }
@@ -295,14 +240,9 @@ fn frags_and_plain_members_mix_at_an_ordinary_mtu() {
 fn a_tail_call_works_its_drop_counts_and_the_next_member_runs() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let tail = App::fixture("tail")
-        .program("callee")
-        .link("entry", Xdp.on("eth0"))
-        .with("priority = 2");
-    run_all(
-        &rig,
-        [("a", member(Xdp, 1)), ("b", tail), ("c", member(Xdp, 3))],
-    );
+    let tail =
+        App::fixture("tail").program("callee").link("entry", Xdp.on("eth0")).with("priority = 2");
+    run_all(&rig, [("a", member(Xdp, 1)), ("b", tail), ("c", member(Xdp, 3))]);
     assert_eq!(wire.trail(), [1, 40, 41, 3]);
     assert!(wire.blocks());
     assert_eq!(rig.hits("c", BLOCKED), 0);
@@ -332,16 +272,12 @@ fn a_member_may_redirect(hook: Hook) {
     let rig = Rig::start();
     let [wire, exit] = ["eth0", "exit"].map(Wire::new);
     // A native redirect into a veth would need a program on its far end.
-    let (program, mode) = if hook == Xdp {
-        ("divert_xdp", ", mode = 'generic'")
-    } else {
-        ("divert_tc", "")
-    };
+    let (program, mode) =
+        if hook == Xdp { ("divert_xdp", ", mode = 'generic'") } else { ("divert_tc", "") };
     let link = format!("{}{mode}", hook.on("eth0"));
     let guard = |tag| App::fixture("guard").tag(tag).link(hook.guard(), &link);
-    let divert = App::fixture("mover")
-        .global("exit_ifindex", kernel::ifindex("exit"))
-        .link(program, &link);
+    let divert =
+        App::fixture("mover").global("exit_ifindex", kernel::ifindex("exit")).link(program, &link);
     run_all(&rig, [("a", guard(1)), ("b", divert), ("c", guard(3))]);
     assert_eq!(wire.probe(OPEN), None);
     assert_eq!(exit.next_outgoing().unwrap().trail, [1, 61]);

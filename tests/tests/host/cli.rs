@@ -35,17 +35,10 @@ fn wrong_usage_exits_2() {
 fn without_a_daemon_a_call_fails_and_names_the_socket() {
     let rig = Rig::without_daemon();
     rig.write_scratch("app.toml", guard());
-    for line in [
-        "status",
-        "reload",
-        "apply app.toml",
-        "remove app",
-        "disable app",
-        "map dump app hits",
-    ] {
-        rig.ctl(line)
-            .fails()
-            .says(&["bpfappd", "run/bpfapp/private"]);
+    for line in
+        ["status", "reload", "apply app.toml", "remove app", "disable app", "map dump app hits"]
+    {
+        rig.ctl(line).fails().says(&["bpfappd", "run/bpfapp/private"]);
     }
 }
 
@@ -71,10 +64,7 @@ fn the_root_may_come_from_the_environment() {
     rig.submit("app", guard());
     let mut command = Command::new(paths::program("bpfappctl"));
     command.arg("status").env("BPFAPP_ROOT", rig.path(""));
-    Running::start(&mut command)
-        .finish()
-        .succeeds()
-        .says(&["app"]);
+    Running::start(&mut command).finish().succeeds().says(&["app"]);
 }
 
 #[test]
@@ -116,12 +106,8 @@ fn status_exits_1_only_for_failed_and_degraded() {
     assert_eq!(rig.ctl("status --json").succeeds().json(), json!([]));
     rig.run("good", guard());
     rig.submit("patient", App::guard(Xdp, "eth1"));
-    rig.ctl("status")
-        .succeeds()
-        .says(&["good", "ready", "patient", "waiting"]);
-    rig.ctl("status good")
-        .succeeds()
-        .says(&["guard_xdp", "eth0", "hits"]);
+    rig.ctl("status").succeeds().says(&["good", "ready", "patient", "waiting"]);
+    rig.ctl("status good").succeeds().says(&["guard_xdp", "eth0", "hits"]);
 
     rig.submit("bad", "= broken");
     rig.ctl("status").fails().says(&["bad", "failed"]);
@@ -129,9 +115,7 @@ fn status_exits_1_only_for_failed_and_degraded() {
     rig.ctl("status good").succeeds();
     rig.ctl("reload").fails().says(&["bad.toml:1"]);
     rig.submit("good", "= broken");
-    rig.ctl("status good")
-        .fails()
-        .says(&["degraded", "good.toml:1"]);
+    rig.ctl("status good").fails().says(&["degraded", "good.toml:1"]);
 }
 
 #[test]
@@ -141,9 +125,7 @@ fn wait_returns_once_the_application_is_enforced() {
     let mut waiters = ["wait app", "wait"].map(|line| rig.ctl_in_background(line));
     rig.start_daemon();
     rig.until("app", "waiting");
-    rig.ctl("wait app --timeout 0.2")
-        .fails()
-        .says(&["app", "eth0"]);
+    rig.ctl("wait app --timeout 0.2").fails().says(&["app", "eth0"]);
     assert!(waiters.iter_mut().all(Running::is_running));
 
     let wire = Wire::new("eth0");
@@ -198,10 +180,7 @@ fn refused_drop_ins() -> [(String, &'static str); 5] {
         ("= broken".into(), "app.toml:1"),
         (guard().bytecode("absent.o").to_string(), "absent.o"),
         (guard().global("nothing", 1).to_string(), "app.toml:3"),
-        (
-            guard().version("guard_broken").to_string(),
-            "invalid mem access",
-        ),
+        (guard().version("guard_broken").to_string(), "invalid mem access"),
         (
             guard()
                 .version("guard_v2")
@@ -256,9 +235,7 @@ fn remove_undoes_only_apply() {
     rig.ctl("remove app").succeeds();
     assert_eq!(wire.trail(), [1]);
 
-    rig.ctl("remove app")
-        .fails()
-        .says(&["apps.d/app.toml", "disable"]);
+    rig.ctl("remove app").fails().says(&["apps.d/app.toml", "disable"]);
     assert!(rig.drop_in("app").exists());
     traffic.saw_only(&[&[1], &[2]]);
 }
@@ -306,22 +283,16 @@ fn check_needs_neither_root_nor_a_daemon() {
     rig.write_scratch("global.toml", good.global("tag", 256));
     let check = |files: &[&str]| {
         let mut command = Command::new(rig.scratch("bpfappctl"));
-        command
-            .arg("--root")
-            .arg(rig.path(""))
-            .arg("check")
-            .args(files);
+        command.arg("--root").arg(rig.path("")).arg("check").args(files);
         Running::start(command.current_dir(rig.scratch("")).uid(NOBODY).gid(NOBODY)).finish()
     };
     check(&["good.toml"]).succeeds();
-    check(&["program.toml", "good.toml", "global.toml", "absent.toml"])
-        .fails()
-        .says(&[
-            "program.toml:4",
-            "guard_xdp",
-            "global.toml:3",
-            "absent.toml",
-        ]);
+    check(&["program.toml", "good.toml", "global.toml", "absent.toml"]).fails().says(&[
+        "program.toml:4",
+        "guard_xdp",
+        "global.toml:3",
+        "absent.toml",
+    ]);
 }
 
 #[test]
@@ -331,13 +302,9 @@ fn every_example_passes_check() {
     let mut drop_ins = files::list(&examples);
     drop_ins.retain(|file| file.ends_with(".toml") && !file.contains(".d/"));
     assert!(!drop_ins.is_empty());
-    Running::start(
-        rig.ctl_command("check")
-            .args(drop_ins)
-            .current_dir(examples),
-    )
-    .finish()
-    .succeeds();
+    Running::start(rig.ctl_command("check").args(drop_ins).current_dir(examples))
+        .finish()
+        .succeeds();
 }
 
 #[test]
@@ -346,10 +313,8 @@ fn cat_prints_the_merged_file_with_its_sources() {
     let wire = Wire::new("eth0");
     rig.write("run/bpfapp/apps.d/app.d/local.toml", "globals.tag = 42");
     rig.run("app", guard().tag(41));
-    let merged = rig
-        .ctl("cat app")
-        .succeeds()
-        .says(&["etc/bpfapp/apps.d/app.toml", "app.d/local.toml"]);
+    let merged =
+        rig.ctl("cat app").succeeds().says(&["etc/bpfapp/apps.d/app.toml", "app.d/local.toml"]);
 
     rig.delete("app");
     rig.run("copy", merged.stdout);
@@ -361,9 +326,7 @@ fn init_prints_a_drop_in_that_runs() {
     let rig = Rig::start();
     files::copy(paths::fixture("guard"), rig.scratch("app.bpf.o"));
     let starter =
-        rig.ctl("init app.bpf.o")
-            .succeeds()
-            .says(&["guard_xdp", "guard_tc", "interface", "tag"]);
+        rig.ctl("init app.bpf.o").succeeds().says(&["guard_xdp", "guard_tc", "interface", "tag"]);
     rig.write_scratch("app.toml", starter.stdout);
     rig.ctl("check app.toml").succeeds();
     rig.ctl("apply app.toml").succeeds();
@@ -375,9 +338,7 @@ fn init_prints_a_drop_in_that_runs() {
 fn completions_and_man_pages_cover_the_commands() {
     let rig = Rig::without_daemon();
     for shell in ["bash", "zsh", "fish"] {
-        rig.ctl(&format!("completions {shell}"))
-            .succeeds()
-            .says(&["reload", "runtime"]);
+        rig.ctl(&format!("completions {shell}")).succeeds().says(&["reload", "runtime"]);
     }
     rig.ctl("man pages").succeeds();
     let page = fs::read_to_string(rig.scratch("pages/bpfappctl.1")).unwrap();

@@ -61,10 +61,7 @@ fn overrides_apply_in_name_order_whatever_their_directory() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     rig.write("etc/bpfapp/apps.d/app.d/10-first.toml", "globals.tag = 2");
-    rig.write(
-        "usr/lib/bpfapp/apps.d/app.d/20-last.toml",
-        "globals.tag = 3",
-    );
+    rig.write("usr/lib/bpfapp/apps.d/app.d/20-last.toml", "globals.tag = 3");
     let status = rig.run("app", guard());
     assert_eq!(wire.trail(), [3]);
     assert_eq!(status["files"].as_array().unwrap().len(), 3);
@@ -107,14 +104,8 @@ fn a_relative_path_starts_at_the_file_that_set_it() {
     rig.run("app", guard().bytecode("app.o"));
     assert_eq!(wire.trail(), [1]);
 
-    files::copy(
-        paths::fixture("guard_v2"),
-        rig.path("run/bpfapp/apps.d/app.d/app.o"),
-    );
-    rig.write(
-        "run/bpfapp/apps.d/app.d/object.toml",
-        "bytecode = { path = 'app.o' }",
-    );
+    files::copy(paths::fixture("guard_v2"), rig.path("run/bpfapp/apps.d/app.d/app.o"));
+    rig.write("run/bpfapp/apps.d/app.d/object.toml", "bytecode = { path = 'app.o' }");
     rig.ctl("reload").succeeds();
     assert_eq!(wire.trail(), [2]);
 }
@@ -148,8 +139,7 @@ fn a_link_to_dev_null_masks_a_weaker_file() {
 fn enable_false_loads_nothing() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    rig.submit("app", format!("enable = false\n{}", guard()))
-        .is("disabled");
+    rig.submit("app", format!("enable = false\n{}", guard())).is("disabled");
     assert!(wire.is_bare());
     assert!(!rig.pin("app", "programs/guard_xdp").exists());
     rig.ctl("status").succeeds();
@@ -162,10 +152,7 @@ fn names_may_hold_dots_and_at_signs_and_64_bytes() {
     for name in names {
         rig.run(name, App::fixture("guard").program("guard_xdp"));
     }
-    assert!(
-        rig.path("sys/fs/bpf/bpfapp/apps/a%2eb@c%2etoml/maps/hits")
-            .exists()
-    );
+    assert!(rig.path("sys/fs/bpf/bpfapp/apps/a%2eb@c%2etoml/maps/hits").exists());
     let ids = names.map(|name| rig.ids(name));
     rig.restart_daemon();
     rig.ctl("reload").succeeds();

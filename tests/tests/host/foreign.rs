@@ -15,10 +15,7 @@ fn a_foreign_xdp_program_is_left_alone_and_ours_follows_it((occupy, release): Oc
     let theirs = wire.attachments();
 
     let status = rig.submit("app", App::guard(Xdp, "eth0"));
-    status
-        .is("failed")
-        .is_enforced(false)
-        .says(&["foreign_xdp", &foreign.id.to_string()]);
+    status.is("failed").is_enforced(false).says(&["foreign_xdp", &foreign.id.to_string()]);
     rig.ctl("reload --force").fails();
     rig.restart_daemon();
     rig.ctl("reload").fails();
@@ -46,9 +43,7 @@ fn a_foreign_program_that_took_our_place_is_not_evicted() {
     wire.detach();
     let foreign = Foreign::netlink_xdp("eth0", XdpFlags::DRV_MODE);
     rig.start_daemon();
-    rig.until("app", "failed")
-        .is_enforced(false)
-        .says(&["foreign_xdp"]);
+    rig.until("app", "failed").is_enforced(false).says(&["foreign_xdp"]);
     rig.delete("app");
     assert_eq!(wire.attachment().program, foreign.id);
 }
@@ -58,14 +53,8 @@ fn one_occupied_interface_does_not_keep_the_others_bare() {
     let rig = Rig::start();
     let [eth0, eth1] = ["eth0", "eth1"].map(Wire::new);
     let _foreign = Foreign::link(Xdp, "eth0");
-    let status = rig
-        .submit("app", App::guard(Xdp, "eth*"))
-        .is("degraded")
-        .is_enforced(false);
-    assert_eq!(
-        [status.targets("failed"), status.targets("attached")],
-        [["eth0"], ["eth1"]]
-    );
+    let status = rig.submit("app", App::guard(Xdp, "eth*")).is("degraded").is_enforced(false);
+    assert_eq!([status.targets("failed"), status.targets("attached")], [["eth0"], ["eth1"]]);
     assert_eq!([eth0.trail(), eth1.trail()], [[FOREIGN], [1]]);
 }
 
@@ -101,16 +90,10 @@ fn status_notices_an_outside_detach_before_the_audit(hook: Hook) {
     rig.run("app", App::guard(hook, "eth0"));
     wire.detach();
     let status = rig.status("app");
-    assert!(
-        status.link()["state"] != "attached" || status.link()["restored"] == 1,
-        "{status:?}"
-    );
+    assert!(status.link()["state"] != "attached" || status.link()["restored"] == 1, "{status:?}");
     wire.until_trail(&[1]);
     assert_eq!(rig.until("app", "ready").link()["restored"], 1);
-    assert!(
-        rig.log().contains("eth0"),
-        "the log does not name the interface"
-    );
+    assert!(rig.log().contains("eth0"), "the log does not name the interface");
 }
 
 on_xdp_and_tc!(status_notices_an_outside_detach_before_the_audit);

@@ -23,24 +23,12 @@ fn the_program_reads_each_type_as_declared() {
         ("offset", "-32768", &i16::MIN.to_ne_bytes()),
         ("word", "305419896", &305_419_896_u32.to_ne_bytes()),
         ("wide", "'0xffffffffffffffff'", &[0xff; 8]),
-        (
-            "debt",
-            "-5_000_000_000",
-            &(-5_000_000_000_i64).to_ne_bytes(),
-        ),
+        ("debt", "-5_000_000_000", &(-5_000_000_000_i64).to_ne_bytes()),
         ("flag", "true", &[1]),
         ("colour", "'BLUE'", &(-2_i32).to_ne_bytes()),
         ("label", "'seven77'", b"seven77\0"),
-        (
-            "list",
-            "[1, 2]",
-            &[1_u16, 2, 0, 0].map(u16::to_ne_bytes).concat(),
-        ),
-        (
-            "rule",
-            "{ protocol = 17, port = 53 }",
-            &[17, 0, 0, 53, 0, 0, 0, 0],
-        ),
+        ("list", "[1, 2]", &[1_u16, 2, 0, 0].map(u16::to_ne_bytes).concat()),
+        ("rule", "{ protocol = 17, port = 53 }", &[17, 0, 0, 53, 0, 0, 0, 0]),
         ("net_port", "0x1234", &[0x12, 0x34]),
         ("net_word", "0x01020304", &[1, 2, 3, 4]),
         ("ipv4", "'192.0.2.1'", &[192, 0, 2, 1]),
@@ -53,12 +41,7 @@ fn the_program_reads_each_type_as_declared() {
     ];
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    rig.run(
-        "app",
-        globals
-            .iter()
-            .fold(reader(), |app, (name, value, _)| app.global(name, value)),
-    );
+    rig.run("app", globals.iter().fold(reader(), |app, (name, value, _)| app.global(name, value)));
     wire.trail();
     for (name, _, bytes) in globals {
         assert_read(&rig, name, bytes);
@@ -104,9 +87,7 @@ fn a_value_that_does_not_fit_is_an_error_and_changes_nothing() {
         ("raw_hex", "{ hex = '0a0b0c0g' }"),
     ] {
         println!("{name} = {value}");
-        rig.submit("app", reader().global(name, value))
-            .is("degraded")
-            .says(&["app.toml:3", name]);
+        rig.submit("app", reader().global(name, value)).is("degraded").says(&["app.toml:3", name]);
     }
     assert_eq!(rig.ids("app"), ids);
 }

@@ -36,9 +36,7 @@ cases!(a_filter_drops_counts_and_goes: xdp = Xdp, tc_ingress = Ingress, tc_egres
 fn xdp_is_generic_on_request_and_where_the_driver_has_no_other() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let app = App::guard(Xdp, "eth0")
-        .with("mode = 'generic'")
-        .link("guard_xdp", Xdp.on("lo"));
+    let app = App::guard(Xdp, "eth0").with("mode = 'generic'").link("guard_xdp", Xdp.on("lo"));
     let status = rig.run("app", app);
     assert!(wire.blocks());
     assert_eq!(wire.attachment().mode, "generic");
@@ -50,10 +48,7 @@ fn xdp_is_generic_on_request_and_where_the_driver_has_no_other() {
 fn native_xdp_on_request_never_falls_back() {
     let rig = Rig::start();
     let app = App::guard(Xdp, "lo").with("mode = 'native'");
-    rig.submit("app", app)
-        .is("failed")
-        .is_enforced(false)
-        .says(&["native"]);
+    rig.submit("app", app).is("failed").is_enforced(false).says(&["native"]);
     assert_eq!(kernel::attachments("lo", Xdp), []);
 }
 
@@ -65,9 +60,7 @@ fn a_change_of_xdp_mode_needs_force() {
     rig.run("app", in_mode("native"));
     let (attachment, ids) = (wire.attachment(), rig.ids("app"));
 
-    rig.submit("app", in_mode("generic"))
-        .is("degraded")
-        .says(&["--force"]);
+    rig.submit("app", in_mode("generic")).is("degraded").says(&["--force"]);
     assert_eq!(wire.attachment(), attachment);
 
     rig.ctl("reload --force").succeeds();
@@ -130,12 +123,7 @@ fn a_tracepoint_is_named_by_its_section_or_its_link() {
     getsid(None).unwrap();
     assert_eq!(rig.events("app"), (2, 0));
 
-    rig.run(
-        "app",
-        App::tracer("probes")
-            .program("on_kill")
-            .program("on_syscall"),
-    );
+    rig.run("app", App::tracer("probes").program("on_kill").program("on_syscall"));
     let program = rig.program_id("app", "on_kill");
     eventually("the link is gone", || kernel::links_of(program).is_empty());
     assert_eq!(rig.events("app"), (2, 0));

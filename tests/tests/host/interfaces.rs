@@ -22,10 +22,7 @@ fn each_form_of_selector_attaches_to_exactly_its_matches() {
         ("interface = ['eth10', 'w*', 'x*']", &["eth10", "wan0"]),
         ("interface = ['eth0', 'eth?']", &["eth0", "eth1"]),
         ("interface = 'eth*', exclude = 'eth1'", &["eth0", "eth10"]),
-        (
-            "interface = '*', exclude = ['lo', 'peer-*', '/^eth1/']",
-            &["eth0", "wan0"],
-        ),
+        ("interface = '*', exclude = ['lo', 'peer-*', '/^eth1/']", &["eth0", "wan0"]),
     ];
     for (selector, chosen) in selectors {
         let status = rig.run("app", App::xdp_guard(selector));
@@ -42,10 +39,7 @@ fn each_form_of_selector_attaches_to_exactly_its_matches() {
 
 fn an_interface_is_followed_as_it_appears_goes_and_returns(hook: Hook) {
     let rig = start();
-    rig.submit("app", App::guard(hook, "eth0"))
-        .is("waiting")
-        .is_enforced(false)
-        .says(&["eth0"]);
+    rig.submit("app", App::guard(hook, "eth0")).is("waiting").is_enforced(false).says(&["eth0"]);
     rig.ctl("status").succeeds();
     let ids = rig.ids("app");
     for _ in 0..2 {
@@ -67,9 +61,7 @@ fn an_interface_recreated_unseen_with_its_old_index_is_attached_again(hook: Hook
 
     rig.stop_daemon();
     ip("link del eth0");
-    ip(&format!(
-        "link add eth0 index {index} up type veth peer name far index 99"
-    ));
+    ip(&format!("link add eth0 index {index} up type veth peer name far index 99"));
     ip("link set far up");
     rig.start_daemon();
     Wire::open(None, "eth0", "far").at(hook).until_trail(&[1]);
@@ -93,14 +85,10 @@ fn a_renamed_interface_is_judged_by_its_new_name(hook: Hook) {
     let attachment = wire.attachment();
 
     let wire = rename("eth0", "eth1", "peer-tmp0").at(hook);
-    eventually("the status has the new name", || {
-        rig.status("app").targets("attached") == ["eth1"]
-    });
+    eventually("the status has the new name", || rig.status("app").targets("attached") == ["eth1"]);
     assert_eq!(wire.attachment(), attachment);
 
-    rename("eth1", "wan0", "peer-tmp0")
-        .at(hook)
-        .until_trail(&[]);
+    rename("eth1", "wan0", "peer-tmp0").at(hook).until_trail(&[]);
 }
 
 on_xdp_and_tc!(a_renamed_interface_is_judged_by_its_new_name);
@@ -133,9 +121,7 @@ fn a_list_waits_for_each_exact_name_and_guards_the_rest_meanwhile() {
 #[test]
 fn an_optional_link_without_a_target_is_no_fault() {
     let rig = start();
-    let status = rig
-        .run("app", App::guard(Xdp, "eth0").with("optional = true"))
-        .is_enforced(true);
+    let status = rig.run("app", App::guard(Xdp, "eth0").with("optional = true")).is_enforced(true);
     assert_eq!(status.link()["state"], "skipped");
     Wire::new("eth0").until_trail(&[1]);
 }
@@ -148,9 +134,8 @@ fn events_lost_while_the_daemon_was_frozen_cause_a_rescan() {
     rig.submit("app", App::guard(Xdp, "eth0")).is("waiting");
 
     rig.daemon().signal(Signal::SIGSTOP);
-    let flood: String = (0..5000)
-        .map(|n| format!("link set noise mtu {}\n", 1400 + n % 2))
-        .collect();
+    let flood: String =
+        (0..5000).map(|n| format!("link set noise mtu {}\n", 1400 + n % 2)).collect();
     rig.write_scratch("flood", flood);
     ip(&format!("-batch {}", rig.scratch("flood").display()));
     let wire = Wire::new("eth0");
@@ -165,8 +150,7 @@ fn route_by(interface: &str) {
 fn start_on_primary() -> (Rig, Wire, Wire) {
     let rig = start();
     let [eth0, eth1] = ["eth0", "eth1"].map(Wire::new);
-    rig.submit("app", App::xdp_guard("primary = true"))
-        .is("waiting");
+    rig.submit("app", App::xdp_guard("primary = true")).is("waiting");
     route_by("eth0");
     eth0.until_trail(&[1]);
     assert!(eth1.is_bare());
@@ -177,9 +161,7 @@ fn start_on_primary() -> (Rig, Wire, Wire) {
 fn primary_stays_put_while_routes_flap_and_moves_after_ten_seconds() {
     let (_rig, eth0, eth1) = start_on_primary();
     let stays = || {
-        throughout(Duration::from_millis(300), "it is on eth0", || {
-            eth0.blocks() && !eth1.blocks()
-        })
+        throughout(Duration::from_millis(300), "it is on eth0", || eth0.blocks() && !eth1.blocks())
     };
     route_by("eth1");
     stays();
@@ -189,11 +171,7 @@ fn primary_stays_put_while_routes_flap_and_moves_after_ten_seconds() {
     let moved = Instant::now();
     route_by("eth1");
     eth1.until_trail(&[1]);
-    assert!(
-        moved.elapsed() >= Duration::from_millis(9900),
-        "after {:?}",
-        moved.elapsed()
-    );
+    assert!(moved.elapsed() >= Duration::from_millis(9900), "after {:?}", moved.elapsed());
     eth0.until_trail(&[]);
 }
 

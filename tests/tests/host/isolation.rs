@@ -4,19 +4,14 @@ use bpfapp_tests::{Hook::*, *};
 use nix::sys::signal::Signal;
 
 fn slow() -> App {
-    (0..6).fold(App::fixture("slow"), |app, n| {
-        app.program(&format!("slow_{n}"))
-    })
+    (0..6).fold(App::fixture("slow"), |app, n| app.program(&format!("slow_{n}")))
 }
 
 /// Waits until a worker of the daemon has been in the verifier for a while.
 fn busy_worker(rig: &Rig) -> Process {
     let mut busy = None;
     eventually("a worker is verifying", || {
-        busy = rig
-            .other_processes()
-            .into_iter()
-            .find(|process| process.kernel_ticks() >= 20);
+        busy = rig.other_processes().into_iter().find(|process| process.kernel_ticks() >= 20);
         busy.is_some()
     });
     busy.unwrap()
@@ -27,10 +22,7 @@ fn twenty_clients_apply_at_once() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     for tag in 1..=20 {
-        rig.write_scratch(
-            &format!("app{tag:02}.toml"),
-            App::guard(Xdp, "eth0").tag(tag),
-        );
+        rig.write_scratch(&format!("app{tag:02}.toml"), App::guard(Xdp, "eth0").tag(tag));
     }
     let clients = Vec::from_iter(
         (1..=20).map(|tag| rig.ctl_in_background(&format!("apply app{tag:02}.toml"))),
@@ -47,10 +39,7 @@ fn twenty_clients_that_apply_one_name_leave_one_whole_version() {
     let wire = Wire::new("eth0");
     for tag in 1..=20 {
         let app = App::guard(Xdp, "eth0").tag(tag);
-        rig.write_scratch(
-            &format!("{tag}/app.toml"),
-            format!("description = '{tag}'\n{app}"),
-        );
+        rig.write_scratch(&format!("{tag}/app.toml"), format!("description = '{tag}'\n{app}"));
     }
     let clients =
         Vec::from_iter((1..=20).map(|tag| rig.ctl_in_background(&format!("apply {tag}/app.toml"))));
@@ -59,11 +48,7 @@ fn twenty_clients_that_apply_one_name_leave_one_whole_version() {
     }
     let trail = wire.trail();
     rig.ctl("reload").succeeds();
-    let description = rig.status("app")["description"]
-        .as_str()
-        .unwrap()
-        .parse::<u8>()
-        .unwrap();
+    let description = rig.status("app")["description"].as_str().unwrap().parse::<u8>().unwrap();
     assert_eq!([trail, wire.trail()], [[description]; 2]);
 }
 
@@ -84,9 +69,7 @@ fn an_object_that_is_slow_to_verify_delays_no_other() {
 #[test]
 fn a_load_that_outlasts_its_timeout_fails_and_says_so() {
     let rig = Rig::start_with("load_timeout = 1");
-    rig.submit("slow", slow())
-        .is("failed")
-        .says(&["load_timeout"]);
+    rig.submit("slow", slow()).is("failed").says(&["load_timeout"]);
 }
 
 #[test]

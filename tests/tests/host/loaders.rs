@@ -10,23 +10,11 @@ use nix::{
 fn only_declared_programs_are_loaded_so_a_broken_one_does_no_harm() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    rig.run(
-        "by-aya",
-        App::guard(Ingress, "eth0").version("guard_broken"),
-    );
-    rig.run(
-        "by-libbpf",
-        App::fixture("sections").link("plain", Ingress.on("eth0")),
-    );
+    rig.run("by-aya", App::guard(Ingress, "eth0").version("guard_broken"));
+    rig.run("by-libbpf", App::fixture("sections").link("plain", Ingress.on("eth0")));
     assert_eq!(wire.trail(), [2, 31]);
-    assert_eq!(
-        Vec::from_iter(rig.ids("by-aya").programs.keys()),
-        ["guard_tc"]
-    );
-    assert_eq!(
-        Vec::from_iter(rig.ids("by-libbpf").programs.keys()),
-        ["plain"]
-    );
+    assert_eq!(Vec::from_iter(rig.ids("by-aya").programs.keys()), ["guard_tc"]);
+    assert_eq!(Vec::from_iter(rig.ids("by-libbpf").programs.keys()), ["plain"]);
 }
 
 #[test]
@@ -34,13 +22,8 @@ fn a_program_type_without_a_hook_can_be_loaded_but_not_linked() {
     let rig = Rig::start();
     let status = rig.run("loaded", App::fixture("sections").program("sniff"));
     assert_eq!(status.program("sniff")["type"], "socket");
-    assert_eq!(
-        status.program("sniff")["id"],
-        rig.program_id("loaded", "sniff")
-    );
-    rig.submit("linked", App::fixture("sections").link("sniff", ""))
-        .is("failed")
-        .says(&["socket"]);
+    assert_eq!(status.program("sniff")["id"], rig.program_id("loaded", "sniff"));
+    rig.submit("linked", App::fixture("sections").link("sniff", "")).is("failed").says(&["socket"]);
 }
 
 #[test]
@@ -63,10 +46,7 @@ fn kconfig_externs_describe_this_kernel() {
 fn a_kfunc_is_called_also_in_a_chain_changed_after_a_restart() {
     let rig = Rig::start();
     let wire = Wire::new("eth0").with_frames_of(123);
-    rig.run(
-        "a",
-        App::fixture("kfunc").link("measure", Ingress.on("eth0")),
-    );
+    rig.run("a", App::fixture("kfunc").link("measure", Ingress.on("eth0")));
     assert_eq!(wire.trail(), [123]);
     rig.restart_daemon();
     rig.run("b", App::guard(Ingress, "eth0"));
@@ -95,16 +75,10 @@ fn a_rust_object_counts_by_its_global_and_keeps_its_legacy_map() {
 fn members_from_both_loaders_and_both_languages_share_a_chain() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let filter = App::new(paths::rust_example("filter"))
-        .global("PORT", 53)
-        .link("filter", Xdp.on("eth0"));
+    let filter =
+        App::new(paths::rust_example("filter")).global("PORT", 53).link("filter", Xdp.on("eth0"));
     rig.run("a", rust_counter());
-    rig.run(
-        "b",
-        App::fixture("tail")
-            .program("callee")
-            .link("entry", Xdp.on("eth0")),
-    );
+    rig.run("b", App::fixture("tail").program("callee").link("entry", Xdp.on("eth0")));
     rig.run("c", filter);
     rig.run("d", App::guard(Xdp, "eth0"));
     assert_eq!(wire.trail(), [40, 41, 1]);
@@ -146,9 +120,7 @@ fn xdp_filter_in_deny_mode_passes_only_a_listed_source() {
     rig.run("app", xdp_filter("xdpfilt_dny_ip"));
     wire.send(OPEN);
     let xdp_drop = 1;
-    eventually("it counts a drop", || {
-        rig.map("app", "xdp_stats_map").number(xdp_drop) == 1
-    });
+    eventually("it counts a drop", || rig.map("app", "xdp_stats_map").number(xdp_drop) == 1);
     rig.map("app", "filter_ipv4").set(&[192, 0, 2, 1], SOURCE);
     assert!(wire.probe(OPEN).is_some());
 }
@@ -157,17 +129,13 @@ fn xdp_filter_in_deny_mode_passes_only_a_listed_source() {
 fn all_xdp_filter_objects_load_and_keep_their_maps_apart() {
     let rig = Rig::start();
     let kinds = ["all", "eth", "ip", "tcp", "udp"];
-    let names = ["alw", "dny"]
-        .map(|mode| kinds.map(|kind| format!("xdpfilt_{mode}_{kind}")))
-        .concat();
+    let names =
+        ["alw", "dny"].map(|mode| kinds.map(|kind| format!("xdpfilt_{mode}_{kind}"))).concat();
     for name in &names {
         rig.save(name, App::new(paths::debian_xdp_tool(name)).program(name));
     }
     rig.ctl("reload").succeeds();
     // These maps ask to be pinned by name, which would make them all one.
     let maps = names.iter().map(|name| rig.map(name, "xdp_stats_map").id());
-    assert_eq!(
-        std::collections::BTreeSet::from_iter(maps).len(),
-        names.len()
-    );
+    assert_eq!(std::collections::BTreeSet::from_iter(maps).len(), names.len());
 }

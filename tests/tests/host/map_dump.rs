@@ -7,19 +7,11 @@ use serde_json::json;
 fn it_decodes_by_type() {
     let rig = Rig::start();
     rig.run("app", App::fixture("guard").program("guard_xdp"));
-    assert_eq!(
-        rig.ctl("map dump app hits --json").succeeds().json(),
-        json!([])
-    );
+    assert_eq!(rig.ctl("map dump app hits --json").succeeds().json(), json!([]));
     rig.map("app", "hits").set(&53_u32.to_ne_bytes(), u64::MAX);
     let dump = rig.ctl("map dump app hits --json").succeeds().json();
-    assert_eq!(
-        dump,
-        json!([{ "key": 53, "value": { "packets": u64::MAX } }])
-    );
-    rig.ctl("map dump app hits")
-        .succeeds()
-        .says(&["53: ", "packets"]);
+    assert_eq!(dump, json!([{ "key": 53, "value": { "packets": u64::MAX } }]));
+    rig.ctl("map dump app hits").succeeds().says(&["53: ", "packets"]);
     rig.ctl("map dump app hit").fails().says(&["hits"]);
 }
 
@@ -30,10 +22,7 @@ fn it_shows_a_data_section_as_its_variables() {
     rig.run("app", App::fixture("state").link("report", Xdp.on("eth0")));
     wire.open_trail();
     let variables = |section| {
-        rig.ctl(&format!("map dump app {section} --json"))
-            .succeeds()
-            .json()[0]["value"]
-            .take()
+        rig.ctl(&format!("map dump app {section} --json")).succeeds().json()[0]["value"].take()
     };
     assert_eq!(variables(".data"), json!({ "level": 5, "stock": 99 }));
     assert_eq!(variables(".bss"), json!({ "seen": 1 }));
@@ -42,10 +31,7 @@ fn it_shows_a_data_section_as_its_variables() {
 #[test]
 fn it_shows_each_cpu_of_a_map_without_types() {
     let rig = Rig::start();
-    rig.run(
-        "app",
-        App::new(paths::rust_example("counter")).program("count_xdp"),
-    );
+    rig.run("app", App::new(paths::rust_example("counter")).program("count_xdp"));
     rig.map("app", "PACKETS").set(&1_u32.to_ne_bytes(), 7);
     let dump = rig.ctl("map dump app PACKETS --json").succeeds().json();
     let values = vec![7; libbpf_rs::num_possible_cpus().unwrap()];
@@ -55,24 +41,12 @@ fn it_shows_each_cpu_of_a_map_without_types() {
 #[test]
 fn it_gives_all_of_a_large_map() {
     let rig = Rig::start();
-    rig.run(
-        "app",
-        App::fixture("guard")
-            .program("guard_xdp")
-            .map("hits", "max_entries = 20000"),
-    );
+    rig.run("app", App::fixture("guard").program("guard_xdp").map("hits", "max_entries = 20000"));
     let hits = rig.map("app", "hits");
     for key in 0..20_000_u32 {
         hits.set(&key.to_ne_bytes(), 1);
     }
-    assert_eq!(
-        rig.ctl("map dump app hits")
-            .succeeds()
-            .stdout
-            .lines()
-            .count(),
-        20_000
-    );
+    assert_eq!(rig.ctl("map dump app hits").succeeds().stdout.lines().count(), 20_000);
 }
 
 #[test]
@@ -80,12 +54,7 @@ fn entries_that_come_and_go_meanwhile_make_none_appear_twice() {
     use libbpf_rs::MapCore;
 
     let rig = Rig::start();
-    rig.run(
-        "app",
-        App::fixture("guard")
-            .program("guard_xdp")
-            .map("hits", "max_entries = 50000"),
-    );
+    rig.run("app", App::fixture("guard").program("guard_xdp").map("hits", "max_entries = 50000"));
     let hits = rig.map("app", "hits");
     (0..40_000_u32).for_each(|key| hits.set(&key.to_ne_bytes(), 1));
     let dump = std::thread::scope(|scope| {

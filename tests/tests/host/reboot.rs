@@ -15,12 +15,7 @@ fn good_files_start_clean() {
     let rig = Rig::without_daemon();
     let wire = boot(&rig);
     rig.run("a", App::guard(Xdp, "eth0"));
-    rig.run(
-        "b",
-        App::guard(Xdp, "eth0")
-            .link("guard_tc", Ingress.on("eth0"))
-            .tag(2),
-    );
+    rig.run("b", App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")).tag(2));
     assert!(wire.blocks());
 
     rig.power_off();

@@ -13,18 +13,8 @@ use nix::{sys::signal::kill, unistd::getpid};
 fn a_new_daemon_adopts_everything_with_no_gap(end: fn(&Rig)) {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let status = rig.run(
-        "app",
-        App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")),
-    );
-    let observe = || {
-        (
-            rig.ids("app"),
-            wire.attachment(),
-            wire.at(Ingress).attachment(),
-            rig.pins(),
-        )
-    };
+    let status = rig.run("app", App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")));
+    let observe = || (rig.ids("app"), wire.attachment(), wire.at(Ingress).attachment(), rig.pins());
     let before = observe();
     let traffic = wire.traffic();
     for _ in 0..3 {
@@ -63,9 +53,7 @@ fn the_last_good_version_survives_a_bad_edit_and_a_restart() {
     let ids = rig.ids("app");
     rig.submit("app", "= broken").is("degraded");
     rig.restart_daemon();
-    rig.until("app", "degraded")
-        .is_enforced(true)
-        .says(&["app.toml:1"]);
+    rig.until("app", "degraded").is_enforced(true).says(&["app.toml:1"]);
     assert_eq!(rig.ids("app"), ids);
     assert!(wire.blocks());
     // It is still managed, not merely left in place.
@@ -81,17 +69,9 @@ fn moments() -> impl Iterator<Item = f64> {
 fn a_kill_at_any_moment_of_an_upgrade_leaves_no_gap(with_neighbour: bool) {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let version = |tag| {
-        App::guard(Xdp, "eth0")
-            .link("guard_tc", Ingress.on("eth0"))
-            .tag(tag)
-    };
+    let version = |tag| App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")).tag(tag);
     let trail = |tag| {
-        if with_neighbour {
-            vec![100, tag, 100, tag]
-        } else {
-            vec![tag, tag]
-        }
+        if with_neighbour { vec![100, tag, 100, tag] } else { vec![tag, tag] }
     };
     if with_neighbour {
         rig.run("ahead", version(100).global("port", 0));
@@ -117,15 +97,10 @@ fn a_kill_at_any_moment_of_an_upgrade_leaves_no_gap(with_neighbour: bool) {
     }
 
     let seen = traffic.had_no_gap();
-    assert!(
-        seen.trails.iter().all(|seen| seen.len() == trail(1).len()),
-        "{seen:?}"
-    );
+    assert!(seen.trails.iter().all(|seen| seen.len() == trail(1).len()), "{seen:?}");
     assert_eq!(rig.hits("app", BLOCKED), seen.sent);
     assert_eq!(wire.attachment().link, link);
-    eventually("nothing is left of the interrupted upgrades", || {
-        rig.pins().len() == pins
-    });
+    eventually("nothing is left of the interrupted upgrades", || rig.pins().len() == pins);
 }
 
 cases!(a_kill_at_any_moment_of_an_upgrade_leaves_no_gap: alone = false, in_a_chain = true);
@@ -170,19 +145,11 @@ impl Scene {
         let rig = Rig::start();
         let [wire, bystander] = ["eth0", "eth1"].map(Wire::new);
         rig.run("bystander", App::guard(Xdp, "eth1"));
-        rig.run(
-            "app",
-            App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")),
-        );
+        rig.run("app", App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")));
         assert!(wire.blocks());
         rig.stop_daemon();
         let bystander_before = (rig.ids("bystander"), bystander.attachment());
-        Self {
-            wire,
-            bystander,
-            bystander_before,
-            rig,
-        }
+        Self { wire, bystander, bystander_before, rig }
     }
 
     /// Starts the daemon, after which all must be well, and fit to be upgraded and chained.
@@ -191,17 +158,9 @@ impl Scene {
         rig.start_daemon();
         rig.until("app", "ready");
         self.wire.until_trail(&[1, 1]);
-        assert_eq!(
-            (rig.ids("bystander"), self.bystander.attachment()),
-            self.bystander_before
-        );
+        assert_eq!((rig.ids("bystander"), self.bystander.attachment()), self.bystander_before);
         check();
-        rig.run(
-            "second",
-            App::guard(Xdp, "eth0")
-                .link("guard_tc", Ingress.on("eth0"))
-                .tag(2),
-        );
+        rig.run("second", App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")).tag(2));
         assert_eq!(self.wire.trail(), [1, 2, 1, 2]);
         rig.delete("app");
         assert_eq!(self.wire.trail(), [2, 2]);
@@ -209,12 +168,7 @@ impl Scene {
 
     /// The ways to spoil a pin: delete it, or put something else in its place.
     fn spoil(&self, pin: &Path, damage: Damage) {
-        if pin.is_dir() {
-            fs::remove_dir_all(pin)
-        } else {
-            fs::remove_file(pin)
-        }
-        .unwrap();
+        if pin.is_dir() { fs::remove_dir_all(pin) } else { fs::remove_file(pin) }.unwrap();
         match damage {
             Damage::Deleted => {}
             Damage::Directory => fs::create_dir_all(pin.join("junk")).unwrap(),
@@ -227,9 +181,7 @@ impl Scene {
         let suffix = format!("-{}-{}", kernel::ifindex("eth0"), hook.name());
         let hooks = fs::read_dir(self.rig.path("sys/fs/bpf/bpfapp/hooks")).unwrap();
         let mut paths = hooks.map(|entry| entry.unwrap().path());
-        paths
-            .find(|path| path.to_str().unwrap().ends_with(&suffix))
-            .unwrap()
+        paths.find(|path| path.to_str().unwrap().ends_with(&suffix)).unwrap()
     }
 }
 
@@ -271,10 +223,7 @@ fn a_lost_program_pin_reloads_that_program_only(damage: Damage) {
     let traffic = wire.traffic();
     scene.recover(|| {
         let seen = traffic.had_no_gap();
-        assert_eq!(
-            rig.program_id("app", "guard_xdp"),
-            wire.attachment().program
-        );
+        assert_eq!(rig.program_id("app", "guard_xdp"), wire.attachment().program);
         assert_eq!(rig.program_id("app", "guard_tc"), ids.programs["guard_tc"]);
         assert_eq!(rig.hits("app", BLOCKED), seen.sent + 1);
     });
@@ -346,15 +295,9 @@ fn a_lost_tracing_link_is_attached_again_once() {
 fn tail_calls_outlive_the_loss_of(pins: &[&str]) {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    rig.run(
-        "app",
-        App::fixture("tail")
-            .program("callee")
-            .link("entry", Xdp.on("eth0")),
-    );
+    rig.run("app", App::fixture("tail").program("callee").link("entry", Xdp.on("eth0")));
     rig.stop_daemon();
-    pins.iter()
-        .for_each(|pin| fs::remove_file(rig.pin("app", pin)).unwrap());
+    pins.iter().for_each(|pin| fs::remove_file(rig.pin("app", pin)).unwrap());
     // The kernel empties a program array some time after its last pin has gone.
     sleep(std::time::Duration::from_millis(200));
     rig.start_daemon();

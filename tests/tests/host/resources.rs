@@ -14,10 +14,7 @@ fn wakeups_in(rig: &Rig, period: Duration) -> u64 {
 fn an_idle_daemon_has_no_worker_and_wakes_only_for_its_audit() {
     let rig = Rig::start_with("audit_interval = 3600");
     let wire = Wire::new("eth0");
-    rig.run(
-        "guard",
-        App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")),
-    );
+    rig.run("guard", App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0")));
     rig.run("tracer", App::tracer("probes").link("on_kill", ""));
     rig.submit("waiting", App::guard(Xdp, "eth1")).is("waiting");
     rig.submit("broken", "= broken").is("failed");
@@ -47,9 +44,7 @@ fn a_missing_object_is_retried_ever_more_rarely_until_it_appears() {
     let rig = Rig::start_with("audit_interval = 3600");
     let wire = Wire::new("eth0");
     let object = rig.scratch("late.o");
-    rig.submit("app", App::guard(Xdp, "eth0").bytecode(&object))
-        .is("failed")
-        .says(&["late.o"]);
+    rig.submit("app", App::guard(Xdp, "eth0").bytecode(&object)).is("failed").says(&["late.o"]);
 
     eventually("retries are over a second apart", || {
         wakeups_in(&rig, Duration::from_millis(1200)) == 0
@@ -63,8 +58,7 @@ fn a_missing_object_is_retried_ever_more_rarely_until_it_appears() {
 fn a_link_that_failed_is_retried_until_it_can_attach() {
     let rig = Rig::start_with("audit_interval = 3600");
     let wire = Wire::with_mtu("eth0", 9000);
-    rig.submit("app", App::guard(Xdp, "eth0").with("mode = 'native'"))
-        .is("failed");
+    rig.submit("app", App::guard(Xdp, "eth0").with("mode = 'native'")).is("failed");
     let ids = rig.ids("app");
     ip("link set peer-eth0 mtu 1500");
     ip("link set eth0 mtu 1500");
@@ -81,36 +75,28 @@ fn removal_leaves_no_pin_program_map_descriptor_or_stored_file() {
     let guard = App::guard(Xdp, "eth*")
         .link("guard_tc", Egress.on("eth*"))
         .map("hits", &format!("max_entries = {SIZE}"));
-    let tracer = App::tracer("probes")
-        .link("on_kill", "")
-        .map("events", &format!("max_entries = {SIZE}"));
+    let tracer =
+        App::tracer("probes").link("on_kill", "").map("events", &format!("max_entries = {SIZE}"));
     let cycle = || {
         rig.run("a", &guard);
         rig.run("b", &guard);
         rig.run("tracer", &tracer);
         rig.run("a", guard.clone().version("guard_v2"));
-        rig.submit("b", guard.clone().version("guard_broken"))
-            .is("degraded");
+        rig.submit("b", guard.clone().version("guard_broken")).is("degraded");
         assert!(kernel::maps_of_size(SIZE) >= 3);
         for name in ["a", "b", "tracer"] {
             rig.delete(name);
         }
         assert_eq!(rig.pins(), [""; 0]);
-        eventually("the kernel has freed it all", || {
-            kernel::maps_of_size(SIZE) == 0
-        });
+        eventually("the kernel has freed it all", || kernel::maps_of_size(SIZE) == 0);
     };
     cycle();
     let descriptors = rig.daemon().descriptors();
     for _ in 0..3 {
         cycle();
     }
-    eventually("no descriptor has leaked", || {
-        rig.daemon().descriptors() <= descriptors
-    });
-    eventually("the store is empty", || {
-        files::list(rig.path("var/lib/bpfapp")).is_empty()
-    });
+    eventually("no descriptor has leaked", || rig.daemon().descriptors() <= descriptors);
+    eventually("the store is empty", || files::list(rig.path("var/lib/bpfapp")).is_empty());
 }
 
 #[test]
@@ -122,7 +108,5 @@ fn clients_leave_no_descriptors_behind() {
         rig.ctl("map dump app hits").succeeds();
         rig.ctl("map dump app absent").fails();
     }
-    eventually("no descriptor has leaked", || {
-        rig.daemon().descriptors() <= descriptors
-    });
+    eventually("no descriptor has leaked", || rig.daemon().descriptors() <= descriptors);
 }

@@ -13,16 +13,12 @@ fn without_watching_only_reload_and_sighup_apply_files() {
     rig.run("app", &guard);
 
     rig.save("app", guard.tag(2));
-    throughout(Duration::from_millis(500), "the save is ignored", || {
-        wire.trail() == [1]
-    });
+    throughout(Duration::from_millis(500), "the save is ignored", || wire.trail() == [1]);
     rig.daemon().signal(Signal::SIGHUP);
     wire.until_trail(&[2]);
 
     fs::remove_file(rig.drop_in("app")).unwrap();
-    throughout(DELETION_GRACE, "the deletion is ignored", || {
-        wire.trail() == [2]
-    });
+    throughout(DELETION_GRACE, "the deletion is ignored", || wire.trail() == [2]);
     rig.ctl("reload").succeeds();
     assert!(wire.is_bare());
 }
@@ -65,10 +61,7 @@ fn a_second_daemon_on_the_same_root_refuses_to_start() {
     let wire = Wire::new("eth0");
     rig.run("app", App::guard(Xdp, "eth0"));
     let ids = rig.ids("app");
-    Running::start(&mut rig.daemon_command())
-        .finish()
-        .fails()
-        .says(&["already running"]);
+    Running::start(&mut rig.daemon_command()).finish().fails().says(&["already running"]);
     rig.status("app").is("ready");
     assert_eq!(rig.ids("app"), ids);
     assert!(wire.blocks());

@@ -18,9 +18,7 @@ fn no_frame_is_missed_or_seen_twice(hook: Hook) {
     assert_eq!(rig.hits("app", BLOCKED), seen.sent);
     assert_eq!(rig.ids("app").maps["hits"], old.maps["hits"]);
     assert_eq!(wire.attachment().link, link);
-    eventually("the old program is gone", || {
-        !kernel::has_program(old.programs[hook.guard()])
-    });
+    eventually("the old program is gone", || !kernel::has_program(old.programs[hook.guard()]));
 }
 
 cases!(no_frame_is_missed_or_seen_twice: xdp = Xdp, tc_ingress = Ingress, tc_egress = Egress);
@@ -73,10 +71,11 @@ fn a_changed_map_is_refused_and_what_differs_is_listed() {
         (guard.clone().version("guard_wide"), "value"),
         (guard.clone().version("guard_split"), "value"),
     ] {
-        rig.submit("app", change)
-            .is("degraded")
-            .is_enforced(true)
-            .says(&["hits", field, "on_change"]);
+        rig.submit("app", change).is("degraded").is_enforced(true).says(&[
+            "hits",
+            field,
+            "on_change",
+        ]);
         assert_eq!(wire.trail(), [1]);
         assert_eq!(rig.ids("app"), ids);
     }
@@ -101,11 +100,8 @@ fn recreate_gives_an_empty_map_at_the_same_path_only_when_it_changed() {
 #[test]
 fn copy_carries_the_entries_into_the_new_map_or_is_refused() {
     let (rig, wire, guard) = start_guard();
-    let sized = |size| {
-        guard
-            .clone()
-            .map("hits", &format!("on_change = 'copy'\nmax_entries = {size}"))
-    };
+    let sized =
+        |size| guard.clone().map("hits", &format!("on_change = 'copy'\nmax_entries = {size}"));
     rig.run("app", sized(64));
     assert!(wire.blocks());
     assert_eq!(rig.map("app", "hits").max_entries(), 64);
@@ -129,19 +125,13 @@ fn data_of_the_same_layout_is_kept_and_only_changed_declarations_are_written() {
     assert_eq!(wire.open_trail(), [1, 6, 49, 1]);
     let maps = rig.ids("app").maps;
 
-    rig.run(
-        "app",
-        state("state_v2").global("level", 7).global("stock", 50),
-    );
+    rig.run("app", state("state_v2").global("level", 7).global("stock", 50));
     assert_eq!(wire.open_trail(), [2, 7, 48, 2]);
     for section in ["%2edata", "%2ebss"] {
         assert_eq!(rig.ids("app").maps[section], maps[section]);
     }
 
-    rig.run(
-        "app",
-        state("state_v2").global("level", 7).global("stock", 20),
-    );
+    rig.run("app", state("state_v2").global("level", 7).global("stock", 20));
     assert_eq!(wire.open_trail(), [2, 7, 19, 3]);
 }
 
@@ -161,11 +151,7 @@ fn data_of_another_layout_is_copied_by_name_and_type() {
 fn a_filled_program_array_is_replaced_and_no_tail_call_fails() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
-    let tail = |version| {
-        App::fixture(version)
-            .program("callee")
-            .link("entry", Xdp.on("eth0"))
-    };
+    let tail = |version| App::fixture(version).program("callee").link("entry", Xdp.on("eth0"));
     rig.run("app", tail("tail"));
     let old = rig.map("app", "jumps").id();
     let traffic = wire.traffic();
@@ -183,10 +169,7 @@ fn nothing_is_swapped_unless_every_program_verifies() {
     let good = rig.run("app", &both);
     let ids = rig.ids("app");
     let traffic = wire.traffic();
-    let status = rig
-        .submit("app", both.version("guard_broken"))
-        .is("degraded")
-        .is_enforced(true);
+    let status = rig.submit("app", both.version("guard_broken")).is("degraded").is_enforced(true);
     traffic.saw_only(&[&[1, 1]]);
     assert_eq!(rig.ids("app"), ids);
     assert_eq!(status["digest"], good["digest"]);
@@ -205,14 +188,8 @@ fn an_upgrade_with_a_link_that_fails_is_undone() {
     let (ids, link) = (rig.ids("app"), eth0.attachment().link);
     let traffic = eth0.traffic();
 
-    let change = both
-        .tag(2)
-        .link("guard_xdp", Xdp.on("eth1"))
-        .link("guard_xdp", IMPOSSIBLE_LINK);
-    rig.submit("app", change)
-        .is("degraded")
-        .is_enforced(true)
-        .says(&["lo"]);
+    let change = both.tag(2).link("guard_xdp", Xdp.on("eth1")).link("guard_xdp", IMPOSSIBLE_LINK);
+    rig.submit("app", change).is("degraded").is_enforced(true).says(&["lo"]);
     // A retry may be under way at any moment.
     eth0.until_trail(&[1, 1]);
     eth1.until_trail(&[]);
@@ -227,13 +204,8 @@ fn an_undone_upgrade_leaves_the_data_as_it_was() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");
     rig.run("app", state("state"));
-    rig.submit(
-        "app",
-        state("state_v2")
-            .global("level", 9)
-            .link("report", IMPOSSIBLE_LINK),
-    )
-    .is("degraded");
+    rig.submit("app", state("state_v2").global("level", 9).link("report", IMPOSSIBLE_LINK))
+        .is("degraded");
     assert_eq!(wire.open_trail(), [1, 5, 99, 1]);
 }
 

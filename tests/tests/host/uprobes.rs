@@ -5,10 +5,7 @@ use std::{fs, path::Path};
 use bpfapp_tests::*;
 
 fn probe_of(binary: &Path) -> App {
-    App::fixture("probes").link(
-        "on_call",
-        format!("target = {binary:?}, function = 'probed_a'"),
-    )
+    App::fixture("probes").link("on_call", format!("target = {binary:?}, function = 'probed_a'"))
 }
 
 #[test]
@@ -17,10 +14,7 @@ fn a_pid_limits_it_to_one_process() {
     let binary = rig.scratch("callee");
     Callee::install(&binary);
     let [mut watched, mut other] = [(); 2].map(|()| Callee::start(&binary));
-    rig.run(
-        "app",
-        probe_of(&binary).with(format!("pid = {}", watched.pid())),
-    );
+    rig.run("app", probe_of(&binary).with(format!("pid = {}", watched.pid())));
     watched.call(1);
     other.call(2);
     assert_eq!(rig.events("app"), (1, 1));
@@ -60,9 +54,7 @@ fn a_replaced_binary_is_followed() {
 fn a_binary_that_is_not_there_yet_is_waited_for() {
     let rig = Rig::start();
     let binary = rig.scratch("opt/bin/callee");
-    rig.submit("app", probe_of(&binary))
-        .is("waiting")
-        .is_enforced(false);
+    rig.submit("app", probe_of(&binary)).is("waiting").is_enforced(false);
 
     Callee::install(&binary);
     let mut callee = Callee::start(&binary);
@@ -81,13 +73,9 @@ fn a_function_that_the_binary_lacks_is_named() {
     let rig = Rig::start();
     let binary = rig.scratch("callee");
     Callee::install(&binary);
-    let app = App::fixture("probes").link(
-        "on_call",
-        format!("target = {binary:?}, function = 'absent'"),
-    );
-    rig.submit("app", app)
-        .is("failed")
-        .says(&["absent", "callee"]);
+    let app =
+        App::fixture("probes").link("on_call", format!("target = {binary:?}, function = 'absent'"));
+    rig.submit("app", app).is("failed").says(&["absent", "callee"]);
 }
 
 #[test]

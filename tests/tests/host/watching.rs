@@ -25,11 +25,7 @@ fn saving_applies_and_deleting_removes() {
     assert!(wire.blocks());
 
     fs::remove_file(rig.drop_in("app")).unwrap();
-    throughout(
-        Duration::from_secs(1),
-        "a deleted file has its grace",
-        || wire.blocks(),
-    );
+    throughout(Duration::from_secs(1), "a deleted file has its grace", || wire.blocks());
     wire.until_trail(&[]);
     eventually("it is no longer listed", || rig.names().is_empty());
 }
@@ -124,21 +120,14 @@ fn refill_directory(file: &Path) {
 
 fn replace_parent(file: &Path) {
     let parent = file.ancestors().nth(2).unwrap();
-    files::put(
-        parent.with_extension("new").join("apps.d/app.toml"),
-        version(2),
-    );
+    files::put(parent.with_extension("new").join("apps.d/app.toml"), version(2));
     fs::rename(parent, parent.with_extension("old")).unwrap();
     fs::rename(parent.with_extension("new"), parent).unwrap();
 }
 
 /// Writes a version into a directory of its own, far from any that the daemon searches.
 fn generation(file: &Path, tag: u8) -> std::path::PathBuf {
-    let directory = file
-        .ancestors()
-        .nth(4)
-        .unwrap()
-        .join(format!("generations/{tag}"));
+    let directory = file.ancestors().nth(4).unwrap().join(format!("generations/{tag}"));
     files::put(directory.join("app.toml"), version(tag));
     directory
 }
@@ -162,10 +151,7 @@ fn mount_volume(file: &Path) {
 
 fn project_volume(file: &Path, tag: u8) {
     let revision = format!("..{tag}");
-    files::put(
-        file.with_file_name(&revision).join("app.toml"),
-        version(tag),
-    );
+    files::put(file.with_file_name(&revision).join("app.toml"), version(tag));
     files::symlink(revision, file.with_file_name("..data"));
     if tag > 1 {
         fs::remove_dir_all(file.with_file_name(format!("..{}", tag - 1))).unwrap();
@@ -241,10 +227,7 @@ fn a_save_that_changes_nothing_reloads_nothing() {
     let _wire = Wire::new("eth0");
     rig.run("app", version(1));
     let ids = rig.ids("app");
-    rig.run(
-        "app",
-        format!("# a comment\ndescription = 'new'\n{}", version(1)),
-    );
+    rig.run("app", format!("# a comment\ndescription = 'new'\n{}", version(1)));
     assert_eq!(rig.ids("app"), ids);
 }
 
@@ -260,10 +243,7 @@ fn a_directory_that_cannot_be_read_removes_nothing(spoil: fn(&Path)) {
     spoil(&directory);
     throughout(DELETION_GRACE, "it is enforced", || wire.trail() == [1]);
     rig.ctl("reload").fails();
-    rig.status("app")
-        .is("degraded")
-        .is_enforced(true)
-        .says(&["apps.d"]);
+    rig.status("app").is("degraded").is_enforced(true).says(&["apps.d"]);
     rig.restart_daemon();
     rig.ctl("reload").fails();
 
@@ -311,9 +291,7 @@ fn a_disabled_application_stays_off_when_its_file_breaks() {
     let wire = Wire::new("eth0");
     let app = App::guard(Xdp, "eth0");
     rig.run("app", &app);
-    rig.submit("app", format!("enable = false\n{app}"))
-        .is("disabled");
-    rig.submit("app", format!("enable = flase\n{app}"))
-        .is("failed");
+    rig.submit("app", format!("enable = false\n{app}")).is("disabled");
+    rig.submit("app", format!("enable = flase\n{app}")).is("failed");
     assert!(wire.is_bare());
 }
