@@ -9,7 +9,7 @@ use crate::{
     Bytecode, Definition, Digest, Fault, Link, Listing, Name, Origin,
     fault::choices,
     file::unguarded,
-    tree::{Field, Node},
+    tree::{Field, Node, quote},
 };
 
 const PROGRAM_ARRAY: u32 = 3;
@@ -24,6 +24,12 @@ pub struct Application {
     pub files: Vec<PathBuf>,
     pub bytecode: Digest,
     pub bytecode_origin: Origin,
+    /// The object's file name.
+    pub bytecode_name: String,
+    /// The rest of the merged files, with absolute paths.
+    pub text: String,
+    /// `rollback` wrote its drop-in.
+    pub rolled_back: bool,
     pub programs: BTreeMap<String, Program>,
     pub globals: BTreeMap<String, Global>,
     /// Every map of the object, data sections included.
@@ -113,10 +119,23 @@ impl Application {
             files: definition.files.clone(),
             bytecode: bytecode.digest,
             bytecode_origin,
+            bytecode_name: bytecode.file_name().into(),
+            text: definition.to_portable_toml(),
+            rolled_back: fields.read("rolled_back", Field::boolean)?.unwrap_or(false),
             programs,
             globals,
             maps,
         })
+    }
+
+    /// Whether the two differ at most in which files, and which lines of them, they came from.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.bytecode == other.bytecode && self.text == other.text
+    }
+
+    /// A drop-in that declares this application and takes no overrides.
+    pub fn as_rolled_back(&self) -> String {
+        format!("rolled_back = true\nbytecode = {}\n{}", quote(&self.bytecode_name), self.text)
     }
 
     /// Every link, with its program's name and the program.

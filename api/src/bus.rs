@@ -44,6 +44,8 @@ pub enum Error {
     ZBus(zbus::Error),
     NoSuchApplication(String),
     NoSuchMap(String),
+    NoSuchEntry(String),
+    NotAuthorized(String),
     /// A name or a size is not valid.
     InvalidArgument(String),
     /// The change was not made, and nothing of it is left.
@@ -59,6 +61,8 @@ impl Error {
             Self::ZBus(error) => error.to_string(),
             Self::NoSuchApplication(message)
             | Self::NoSuchMap(message)
+            | Self::NoSuchEntry(message)
+            | Self::NotAuthorized(message)
             | Self::InvalidArgument(message)
             | Self::Refused(message)
             | Self::Failed(message) => message.clone(),
@@ -97,36 +101,74 @@ pub struct ApplyOptions {
     pub runtime: Option<bool>,
     /// Allow a change that leaves a hook empty for a moment.
     pub force: Option<bool>,
+    /// Stands in for the file that `bytecode` names.
+    pub object: Option<zbus::OwnedFd>,
+    /// Revert the change unless it is confirmed within this many microseconds.
+    pub confirm_usec: Option<u64>,
 }
 
+impl ApplyOptions {
+    pub fn validate(&self) -> Result<(), String> {
+        const WEEK_USEC: u64 = 7 * 24 * 3600 * 1_000_000;
+        match self {
+            Self { confirm_usec: Some(0 | WEEK_USEC..), .. } => {
+                Err("the time to confirm must be more than 0 and less than a week".into())
+            }
+            Self { source: Some(source), .. } if source.len() >= libc::PATH_MAX as usize => {
+                Err("the source is too long for a path".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// `docs/org.bpfapp.Manager1.xml` says what each member does.
 #[zbus::proxy(
     interface = "org.bpfapp.Manager1",
     default_service = "org.bpfapp.Manager1",
     default_path = "/org/bpfapp/Manager1"
 )]
 pub trait Manager {
-    /// Each application's name, state, whether it is enforced, and its object.
     fn list(&self) -> Result<Vec<(String, String, bool, OwnedObjectPath)>, Error>;
 
-    /// The named applications, or all of them, as the kernel has them now.
+    fn get(&self, name: &str) -> Result<OwnedObjectPath, Error>;
+
     fn describe(&self, names: &[&str]) -> Result<Json<Vec<Status>>, Error>;
 
-    /// Returns all applications once everything on disk has been applied or has failed. Fails,
-    /// after doing the rest, if the settings or a file that belongs to no application are bad.
+    #[zbus(allow_interactive_auth)]
     fn reload(&self, force: bool) -> Result<Json<Vec<Status>>, Error>;
 
-    /// Runs `text` as the drop-in of `name`, and keeps it and a copy of its object.
+    #[zbus(allow_interactive_auth)]
     fn apply(&self, name: &str, text: &str, options: ApplyOptions) -> Result<Json<Status>, Error>;
 
-    /// Undoes `Apply`. Returns the application that a weaker directory still declares, if any.
+    #[zbus(allow_interactive_auth)]
+    fn confirm(&self, name: &str) -> Result<Json<Status>, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn rollback(&self, name: &str) -> Result<Json<Option<Status>>, Error>;
+
+    #[zbus(allow_interactive_auth)]
     fn remove(&self, name: &str) -> Result<Json<Option<Status>>, Error>;
 
+    #[zbus(allow_interactive_auth)]
     fn enable(&self, name: &str) -> Result<Json<Status>, Error>;
 
+    #[zbus(allow_interactive_auth)]
     fn disable(&self, name: &str) -> Result<Json<Status>, Error>;
 
-    /// Writes a map's entries to `output` and returns when all are written, so the caller must read
-    /// meanwhile if it is a pipe. The form is one JSON array, or else `KEY: VALUE` lines.
+    #[zbus(allow_interactive_auth)]
+    fn unload_all(&self) -> Result<(), Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn settle(&self, names: &[&str]) -> Result<Json<Vec<Status>>, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn settle_interface(&self, ifindex: u32) -> Result<(), Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn cat(&self, name: &str) -> Result<String, Error>;
+
+    #[zbus(allow_interactive_auth)]
     fn dump_map(
         &self,
         name: &str,
@@ -135,7 +177,15 @@ pub trait Manager {
         output: zbus::Fd<'_>,
     ) -> Result<(), Error>;
 
-    /// An application has appeared, changed or gone.
+    #[zbus(allow_interactive_auth)]
+    fn get_map_entry(&self, name: &str, map: &str, key: &str) -> Result<String, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn set_map_entry(&self, name: &str, map: &str, key: &str, value: &str) -> Result<(), Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn delete_map_entry(&self, name: &str, map: &str, key: &str) -> Result<(), Error>;
+
     #[zbus(signal)]
     fn changed(&self, name: &str);
 }
@@ -143,7 +193,13 @@ pub trait Manager {
 /// Connects to the daemon's private socket. Needs a Tokio runtime with I/O enabled.
 pub async fn connect(socket: &Path) -> zbus::Result<ManagerProxy<'static>> {
     let stream = UnixStream::connect(socket)?;
-    let connection: Connection =
-        zbus::connection::Builder::unix_stream(stream).p2p().build().await?;
-    ManagerProxy::builder(&connection).cache_properties(CacheProperties::No).build().await
+    proxy(&zbus::connection::Builder::unix_stream(stream).p2p().build().await?).await
+}
+
+pub async fn connect_by_system_bus() -> zbus::Result<ManagerProxy<'static>> {
+    proxy(&Connection::system().await?).await
+}
+
+async fn proxy(connection: &Connection) -> zbus::Result<ManagerProxy<'static>> {
+    ManagerProxy::builder(connection).cache_properties(CacheProperties::No).build().await
 }

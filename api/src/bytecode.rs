@@ -1,4 +1,8 @@
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+};
 
 use bpfapp_object::Object;
 
@@ -18,7 +22,24 @@ pub struct Bytecode {
 impl Bytecode {
     /// Reads the object that a drop-in names at `origin`.
     pub fn read((origin, path): (Origin, PathBuf), guard: Guard) -> Result<Self, Fault> {
-        let bytes = file::read(&path, MAX_OBJECT_BYTES, guard).map_err(|error| {
+        Self::read_from(&path.clone(), (origin, path), guard)
+    }
+
+    /// Reads `file` in place of the object that a drop-in names. Its writer may still have it open.
+    pub fn read_open(named: (Origin, PathBuf), file: &File) -> Result<Self, Fault> {
+        Self::read_from(
+            format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(),
+            named,
+            file::unguarded,
+        )
+    }
+
+    fn read_from(
+        source: &Path,
+        (origin, path): (Origin, PathBuf),
+        guard: Guard,
+    ) -> Result<Self, Fault> {
+        let bytes = file::read(source, MAX_OBJECT_BYTES, guard).map_err(|error| {
             let remedy = match error.kind() {
                 std::io::ErrorKind::NotFound => "\n  build or install it, or correct the path",
                 _ => "",

@@ -2,6 +2,7 @@
 
 use std::{
     fmt::Write,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -12,7 +13,8 @@ use crate::{
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
 };
 
-const KEYS: [&str; 6] = ["description", "enable", "bytecode", "globals", "programs", "maps"];
+const KEYS: [&str; 7] =
+    ["description", "enable", "bytecode", "globals", "programs", "maps", "rolled_back"];
 
 /// One file, parsed.
 #[derive(Clone, Debug)]
@@ -45,12 +47,14 @@ impl Fragment {
             return Err(Fault::in_file(path, message));
         }
         let root = Node::parse(path, text)?;
-        root.fields("a drop-in", &KEYS)?.read("enable", Field::boolean)?;
+        let fields = root.fields("a drop-in", &KEYS)?;
+        fields.read("enable", Field::boolean)?;
+        fields.read("rolled_back", Field::boolean)?;
         Ok(Self { root })
     }
 
-    fn enable(&self) -> Option<bool> {
-        self.root.get("enable")?.field("enable").boolean().ok()
+    fn flag(&self, key: &str) -> Option<bool> {
+        self.root.get(key)?.field(key).boolean().ok()
     }
 
     /// The object's path and where it is set.
@@ -63,20 +67,7 @@ impl Fragment {
     /// object as `bytecode`, and its other paths are absolute. Every line keeps its number.
     pub fn relocate(&self, text: &str, bytecode: &str) -> Result<String, Fault> {
         let mut edits = vec![(bytecode_node(&self.root)?.span.clone(), bytecode.to_owned())];
-        let programs = self.root.get("programs").and_then(|node| node.field("").table().ok());
-        for links in programs.into_iter().flat_map(Table::values).filter_map(|p| p.get("links")) {
-            for link in links.field("links").each(|link| Ok(link.node))? {
-                for node in ["netns", "target"].into_iter().filter_map(|key| link.get(key)) {
-                    // With no slash it names a namespace or a library.
-                    if let Value::Text(path) = &node.value
-                        && path.contains('/')
-                    {
-                        let path = node.origin.resolve(path);
-                        edits.push((node.span.clone(), path.to_string_lossy().into_owned()));
-                    }
-                }
-            }
-        }
+        make_paths_absolute(&mut self.root.clone(), |span, path| edits.push((span, path.into())));
         edits.sort_by_key(|(span, _)| span.start);
         let (mut relocated, mut copied) = (String::new(), 0);
         for (span, path) in edits {
@@ -85,6 +76,24 @@ impl Fragment {
             copied = span.end;
         }
         Ok(relocated + &text[copied..])
+    }
+}
+
+/// Tells `changed` of each path but the object's: where it stood, and what it now is.
+fn make_paths_absolute(root: &mut Node, mut changed: impl FnMut(Range<usize>, &str)) {
+    let Some(Node { value: Value::Table(programs), .. }) = root.get_mut("programs") else { return };
+    for links in programs.values_mut().filter_map(|program| program.get_mut("links")) {
+        for link in
+            links.items_mut().iter_mut().flat_map(|link| link.fields_mut(&["netns", "target"]))
+        {
+            // With no slash it names a namespace or a library.
+            if let Value::Text(path) = &mut link.value
+                && path.contains('/')
+            {
+                *path = link.origin.resolve(path).to_string_lossy().into();
+                changed(link.span.clone(), path);
+            }
+        }
     }
 }
 
@@ -126,7 +135,7 @@ impl Definition {
     /// so that a broken application can still be switched off.
     pub fn disabled_by(fragments: &[Result<Fragment, Fault>]) -> Option<&Origin> {
         let sound = fragments.iter().rev().map_while(|fragment| fragment.as_ref().ok());
-        let (enable, fragment) = { sound }.find_map(|f| Some((f.enable()?, f)))?;
+        let (enable, fragment) = { sound }.find_map(|f| Some((f.flag("enable")?, f)))?;
         fragment.root.get("enable").filter(|_| !enable).map(|node| &node.origin)
     }
 
@@ -136,7 +145,9 @@ impl Definition {
             .next()
             .ok_or_else(|| Fault::new(format!("no drop-in directory has {name}.toml")))??;
         let mut files = vec![merged.root.origin.file.to_path_buf()];
-        for fragment in fragments {
+        // What was rolled back to has its overrides merged in already.
+        let takes_overrides = merged.flag("rolled_back") != Some(true);
+        for fragment in fragments.filter(|_| takes_overrides) {
             let root = fragment?.root;
             files.push(root.origin.file.to_path_buf());
             overlay(&mut merged.root, root);
@@ -161,7 +172,20 @@ impl Definition {
     pub fn to_annotated_toml(&self) -> String {
         let mut text = String::new();
         if let Value::Table(table) = &self.merged.root.value {
-            annotate(&mut text, "", table);
+            write_table(&mut text, "", table, &|node| {
+                format!("  # {}", node.origin.to_string().escape_debug())
+            });
+        }
+        text
+    }
+
+    /// What the files say apart from the object, as TOML that means the same in any directory.
+    pub(crate) fn to_portable_toml(&self) -> String {
+        let (mut text, mut root) = (String::new(), self.merged.root.clone());
+        make_paths_absolute(&mut root, |_, _| {});
+        if let Value::Table(mut table) = root.value {
+            table.retain(|key, _| !matches!(key.as_str(), "bytecode" | "enable" | "rolled_back"));
+            write_table(&mut text, "", &table, &|_| String::new());
         }
         text
     }
@@ -188,10 +212,9 @@ fn overlay(base: &mut Node, over: Node) {
     }
 }
 
-fn annotate(text: &mut String, header: &str, table: &Table) {
-    let source = |node: &Node| node.origin.to_string().escape_debug().to_string();
+fn write_table(text: &mut String, header: &str, table: &Table, comment: &dyn Fn(&Node) -> String) {
     for (key, node) in table.iter().filter(|(_, node)| !matches!(node.value, Value::Table(_))) {
-        let _ = writeln!(text, "{} = {}  # {}", quote_key(key), node.to_toml(), source(node));
+        let _ = writeln!(text, "{} = {}{}", quote_key(key), node.to_toml(), comment(node));
     }
     for (key, node) in table {
         let Value::Table(inner) = &node.value else {
@@ -199,10 +222,10 @@ fn annotate(text: &mut String, header: &str, table: &Table) {
         };
         let header = format!("{header}{}", quote_key(key));
         if inner.is_empty() {
-            let _ = writeln!(text, "\n[{header}]  # {}", source(node));
+            let _ = writeln!(text, "\n[{header}]{}", comment(node));
         } else if inner.values().any(|node| !matches!(node.value, Value::Table(_))) {
             let _ = writeln!(text, "\n[{header}]");
         }
-        annotate(text, &format!("{header}."), inner);
+        write_table(text, &format!("{header}."), inner, comment);
     }
 }

@@ -21,11 +21,27 @@ pub struct Status {
     pub digest: String,
     /// `sha256:HEX` of the object that the files name, or empty.
     pub desired_digest: String,
+    /// The Unix time at which a change is reverted unless it has been confirmed.
+    pub confirm_by: Option<u64>,
     pub programs: Vec<ProgramStatus>,
     pub maps: Vec<MapStatus>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+impl Status {
+    /// What anyone may see of a fault, whose message may quote a drop-in and the values in it.
+    #[must_use]
+    pub fn without_causes(mut self) -> Self {
+        const HIDDEN: &str = "only an administrator can see the cause";
+        self.message = HIDDEN.into();
+        let links = self.programs.iter_mut().flat_map(|program| &mut program.links);
+        links
+            .filter(|link| link.state == LinkState::Failed)
+            .for_each(|link| link.message = HIDDEN.into());
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     /// What is declared is in the kernel.
@@ -63,6 +79,8 @@ pub struct LinkStatus {
     pub target: String,
     pub state: LinkState,
     pub message: String,
+    /// The systemd unit that it is for, or empty.
+    pub unit: String,
     /// `xdp`, `ingress` or `egress`; empty for a tracer.
     pub hook: String,
     /// `native`, `generic`, `tcx` or `clsact`; empty for a tracer.

@@ -43,6 +43,38 @@ impl Node {
         Ok(Self { origin: Origin { file: source.file, line: 0 }, span: 0..text.len(), value })
     }
 
+    pub fn parse_value(text: &str) -> Option<Self> {
+        let source = Source { file: Path::new("").into(), line_starts: Vec::new() };
+        source.node(0, DeValue::parse(text).ok()?).ok()
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        match &mut self.value {
+            Value::Table(table) => table.get_mut(key),
+            _ => None,
+        }
+    }
+
+    /// The items of a list; a lone value is a list of one.
+    pub fn items_mut(&mut self) -> &mut [Self] {
+        match self.value {
+            Value::List(ref mut items) => items,
+            _ => std::slice::from_mut(self),
+        }
+    }
+
+    pub fn fields_mut<'a>(&'a mut self, keys: &'a [&str]) -> impl Iterator<Item = &'a mut Self> {
+        let table = match &mut self.value {
+            Value::Table(table) => Some(table),
+            _ => None,
+        };
+        table
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| keys.contains(&key.as_str()))
+            .map(|(_, node)| node)
+    }
+
     pub fn get(&self, key: &str) -> Option<&Self> {
         match &self.value {
             Value::Table(table) => table.get(key),

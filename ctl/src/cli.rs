@@ -44,6 +44,9 @@ pub enum Command {
         /// Give up after this long, saying why [default: never]
         #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         timeout: Option<Duration>,
+        /// Give up as soon as one is failed, degraded, disabled or unknown, and not enforced
+        #[arg(long)]
+        fail_fast: bool,
     },
     /// Run a drop-in, and keep it and a copy of its object
     Apply {
@@ -56,8 +59,21 @@ pub enum Command {
         /// Allow a change that leaves a hook empty for a moment
         #[arg(long)]
         force: bool,
+        /// Revert the change unless `confirm` comes within this time, such as 60s or 5min
+        #[arg(long, value_name = "TIME", value_parser = seconds)]
+        confirm: Option<Duration>,
     },
-    /// Undo `apply`
+    /// Keep a change that was applied with --confirm
+    Confirm {
+        /// The application's name
+        app: Name,
+    },
+    /// Go back to the version before, whichever directory declares it
+    Rollback {
+        /// The application's name
+        app: Name,
+    },
+    /// Undo `apply` or `rollback`
     Remove {
         /// The application's name
         app: Name,
@@ -71,6 +87,25 @@ pub enum Command {
     Disable {
         /// The application's name
         app: Name,
+    },
+    /// Detach and unload everything, until the next reload or start; works with no daemon too
+    Unload {
+        /// Every application; for one, use `disable`
+        #[arg(long, required = true)]
+        all: bool,
+    },
+    /// Return once programs are on a new interface or a starting unit; for udev and ExecStartPre=
+    #[command(group = clap::ArgGroup::new("target").required(true))]
+    Settle {
+        /// The interface's index
+        #[arg(long, group = "target", conflicts_with = "apps")]
+        ifindex: Option<u32>,
+        /// The unit's full name; fail unless each APP is attached to it
+        #[arg(long, group = "target", requires = "apps")]
+        unit: Option<String>,
+        /// The applications that have links to the unit
+        #[arg(value_name = "APP")]
+        apps: Vec<Name>,
     },
     /// Validate drop-ins against their objects, without root or the daemon
     Check {
@@ -117,11 +152,35 @@ pub enum MapCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Print one entry's value
+    Get(Entry),
+    /// Add or replace one entry
+    Set {
+        #[command(flatten)]
+        entry: Entry,
+        /// Written as in a drop-in; in a per-CPU map, one value for all CPUs or a list
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Delete one entry; in an array, zero it
+    Delete(Entry),
+}
+
+#[derive(clap::Args)]
+pub struct Entry {
+    /// The application's name
+    pub app: Name,
+    /// The map's name, or a data section such as .bss
+    pub map: String,
+    /// Written as in a drop-in, where text needs no quotes; in a data section, a variable's name
+    #[arg(allow_negative_numbers = true)]
+    pub key: String,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let number = text.parse().ok();
     number
         .and_then(|number| Duration::try_from_secs_f64(number).ok())
-        .ok_or("give a number of seconds, such as 30 or 0.5")
+        .or_else(|| humantime::parse_duration(text).ok())
+        .ok_or("give a number of seconds, such as 30 or 0.5, or a time such as 5min")
 }

@@ -1,6 +1,10 @@
 //! Reaching the daemon, and what to say when that fails.
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::{
+    io::ErrorKind,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use bpfapp_api::{
     Paths,
@@ -28,12 +32,48 @@ impl From<bus::Error> for Error {
     fn from(error: bus::Error) -> Self {
         match error {
             bus::Error::ZBus(cause) if io_kind(&cause).is_some() => Self::Lost(cause.to_string()),
+            bus::Error::ZBus(zbus::Error::MethodError(name, ..))
+                if name.ends_with(".ServiceUnknown") =>
+            {
+                Self::Refused(
+                    "bpfappd is not on the system bus\n  start it with: systemctl start bpfappd"
+                        .into(),
+                )
+            }
             other => Self::Refused(other.message()),
         }
     }
 }
 
+/// Root uses the private socket, which needs no bus. Others go by the system bus, and so by polkit.
 pub async fn connect(paths: &Paths) -> Result<ManagerProxy<'static>, Error> {
+    match connect_privately(paths).await {
+        Err(denied @ Error::Denied(_)) if paths.is_system() => {
+            let manager = bus::connect_by_system_bus().await.map_err(|_| denied)?;
+            crate::password_agent::start();
+            Ok(manager)
+        }
+        connected => connected,
+    }
+}
+
+/// Gives a daemon that is restarting some time to come back.
+pub async fn connect_patiently(
+    paths: &Paths,
+    patience: Duration,
+) -> Result<ManagerProxy<'static>, Error> {
+    let start = Instant::now();
+    loop {
+        match connect(paths).await {
+            Err(Error::NotRunning { .. }) if start.elapsed() < patience => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
+            connected => return connected,
+        }
+    }
+}
+
+async fn connect_privately(paths: &Paths) -> Result<ManagerProxy<'static>, Error> {
     let socket = paths.socket();
     bus::connect(&socket).await.map_err(|cause| match io_kind(&cause) {
         Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {

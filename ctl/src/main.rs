@@ -6,7 +6,9 @@ mod init;
 mod offline;
 mod online;
 mod output;
+mod password_agent;
 mod render;
+mod service;
 mod wait;
 
 use std::process::ExitCode;
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         }
         Err(help) => output::print(&help.to_string()).map(|()| Outcome::Success),
     };
+    password_agent::stop();
     match outcome {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Failure) => ExitCode::FAILURE,
@@ -57,9 +60,27 @@ fn run(cli: Cli) -> Result<Outcome> {
     match cli.command {
         Command::Status { app, json } => block_on(online::status(paths, app, json)),
         Command::Reload { force } => block_on(online::reload(paths, force)),
-        Command::Wait { apps, timeout } => block_on(wait::wait(paths, &apps, timeout)),
-        Command::Apply { file, runtime, force } => {
-            block_on(online::apply(paths, &file, runtime, force))
+        Command::Wait { apps, timeout, fail_fast } => {
+            block_on(wait::wait(paths, &apps, timeout, fail_fast))
+        }
+        Command::Apply { file, runtime, force, confirm } => {
+            block_on(online::apply(paths, &file, runtime, force, confirm))
+        }
+        Command::Confirm { app } => block_on(online::confirm(paths, &app)),
+        Command::Rollback { app } => block_on(online::rollback(paths, &app)),
+        Command::Unload { .. } => block_on(service::unload_all(paths)),
+        Command::Settle { ifindex: Some(ifindex), .. } => {
+            block_on(service::settle_interface(paths, ifindex))
+        }
+        Command::Settle { unit, apps, .. } => {
+            block_on(service::settle_unit(paths, &unit.unwrap_or_default(), &apps))
+        }
+        Command::Map(MapCommand::Get(entry)) => block_on(online::get_entry(paths, &entry)),
+        Command::Map(MapCommand::Set { entry, value }) => {
+            block_on(online::change_entry(paths, &entry, Some(&value)))
+        }
+        Command::Map(MapCommand::Delete(entry)) => {
+            block_on(online::change_entry(paths, &entry, None))
         }
         Command::Remove { app } => block_on(online::remove(paths, &app)),
         Command::Enable { app } => block_on(online::enable(paths, &app)),

@@ -1,6 +1,13 @@
 //! The commands that are one call to the daemon.
 
-use std::{io, os::fd::AsFd, path::Path, thread};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow};
 use bpfapp_api::{
@@ -12,6 +19,7 @@ use bpfapp_api::{
 
 use crate::{
     Outcome,
+    cli::Entry,
     client::{Error, connect},
     output::{complain, print, to_stderr},
     render,
@@ -37,7 +45,13 @@ pub async fn reload(paths: &Paths, force: bool) -> Result<Outcome> {
     Ok(outcome(&statuses))
 }
 
-pub async fn apply(paths: &Paths, file: &Path, runtime: bool, force: bool) -> Result<Outcome> {
+pub async fn apply(
+    paths: &Paths,
+    file: &Path,
+    runtime: bool,
+    force: bool,
+    confirm: Option<Duration>,
+) -> Result<Outcome> {
     let name = Name::of_file(file)?;
     let text = Fragment::read_text(file, unguarded)?;
     // D-Bus cannot carry a NUL, and the parser says which line has it.
@@ -48,12 +62,53 @@ pub async fn apply(paths: &Paths, file: &Path, runtime: bool, force: bool) -> Re
     let source = file
         .to_str()
         .with_context(|| format!("{}: the path is not UTF-8\n  move the file", file.display()))?;
-    let options =
-        ApplyOptions { source: Some(source.into()), runtime: Some(runtime), force: Some(force) };
+    let options = ApplyOptions {
+        source: Some(source.into()),
+        runtime: Some(runtime),
+        force: Some(force),
+        object: open_object(&file, &text).map(|object| OwnedFd::from(object).into()),
+        confirm_usec: confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX)),
+    };
     let Json(status) =
         connect(paths).await?.apply(&name, &text, options).await.map_err(Error::from)?;
     warn_of_overrides_left(&file, &status);
     report(&status)
+}
+
+/// The daemon may not see what we see, in a private /tmp for example. If this fails, it says why.
+fn open_object(file: &Path, text: &str) -> Option<File> {
+    let (_, object) = Fragment::parse(file, text).and_then(|fragment| fragment.bytecode()).ok()?;
+    object.is_file().then(|| File::open(object).ok())?
+}
+
+pub async fn confirm(paths: &Paths, app: &Name) -> Result<Outcome> {
+    report(&connect(paths).await?.confirm(app).await.map_err(Error::from)?.0)
+}
+
+pub async fn rollback(paths: &Paths, app: &Name) -> Result<Outcome> {
+    match connect(paths).await?.rollback(app).await.map_err(Error::from)?.0 {
+        Some(status) => report(&status),
+        None => print(&format!("{app}: removed\n")).map(|()| Outcome::Success),
+    }
+}
+
+pub async fn get_entry(paths: &Paths, Entry { app, map, key }: &Entry) -> Result<Outcome> {
+    let value = connect(paths).await?.get_map_entry(app, map, key).await.map_err(Error::from)?;
+    print(&(value + "\n")).map(|()| Outcome::Success)
+}
+
+/// With no `value`, deletes the entry.
+pub async fn change_entry(
+    paths: &Paths,
+    Entry { app, map, key }: &Entry,
+    value: Option<&str>,
+) -> Result<Outcome> {
+    let manager = connect(paths).await?;
+    let changed = match value {
+        Some(value) => manager.set_map_entry(app, map, key, value).await,
+        None => manager.delete_map_entry(app, map, key).await,
+    };
+    Ok(changed.map(|()| Outcome::Success).map_err(Error::from)?)
 }
 
 /// `check` merges the overrides beside a file, so their absence here could surprise.

@@ -26,7 +26,12 @@ const FIRST_ANSWER: Duration = Duration::from_secs(2);
 /// Why the wait goes on, as last learnt. Empty until the first answer.
 type Reasons = RefCell<Vec<String>>;
 
-pub async fn wait(paths: &Paths, apps: &[Name], timeout: Option<Duration>) -> Result<Outcome> {
+pub async fn wait(
+    paths: &Paths,
+    apps: &[Name],
+    timeout: Option<Duration>,
+    fail_fast: bool,
+) -> Result<Outcome> {
     let names: Vec<&str> = apps.iter().map(|name| &**name).collect();
     let reasons = Reasons::default();
     let timeout = timeout.unwrap_or(Duration::MAX);
@@ -42,16 +47,24 @@ pub async fn wait(paths: &Paths, apps: &[Name], timeout: Option<Duration>) -> Re
     };
     select! {
         biased;
-        enforced = keep_trying(paths, &names, &reasons) => Ok(enforced.map(|()| Outcome::Success)?),
+        enforced = keep_trying(paths, &names, fail_fast, &reasons) => match enforced? {
+            true => Ok(Outcome::Success),
+            false => bail!("not enforced\n{}", reasons.borrow().join("\n")),
+        },
         () = expiry => bail!("not enforced after {} s\n{}", timeout.as_secs_f64(), reasons.borrow().join("\n")),
     }
 }
 
-async fn keep_trying(paths: &Paths, names: &[&str], reasons: &Reasons) -> Result<(), Error> {
+async fn keep_trying(
+    paths: &Paths,
+    names: &[&str],
+    fail_fast: bool,
+    reasons: &Reasons,
+) -> Result<bool, Error> {
     let mut pause = FIRST_RETRY;
     loop {
-        match follow(paths, names, reasons).await {
-            Ok(()) => return Ok(()),
+        match follow(paths, names, fail_fast, reasons).await {
+            Ok(enforced) => return Ok(enforced),
             Err(denied @ Error::Denied(_)) => return Err(denied),
             Err(passing) => *reasons.borrow_mut() = vec![passing.to_string()],
         }
@@ -60,8 +73,13 @@ async fn keep_trying(paths: &Paths, names: &[&str], reasons: &Reasons) -> Result
     }
 }
 
-/// Waits on one connection.
-async fn follow(paths: &Paths, names: &[&str], reasons: &Reasons) -> Result<(), Error> {
+/// Waits on one connection. Returns whether all are enforced.
+async fn follow(
+    paths: &Paths,
+    names: &[&str],
+    fail_fast: bool,
+    reasons: &Reasons,
+) -> Result<bool, Error> {
     let manager = connect(paths).await?;
     // Subscribed before the first question, so that no change falls between the two.
     let signals = manager.receive_changed().await.map_err(bus::Error::from)?;
@@ -84,7 +102,10 @@ async fn follow(paths: &Paths, names: &[&str], reasons: &Reasons) -> Result<(), 
         };
         *reasons.borrow_mut() = unenforced(names, &statuses);
         if reasons.borrow().is_empty() {
-            return Ok(());
+            return Ok(true);
+        }
+        if fail_fast && is_hopeless(names, &statuses) {
+            return Ok(false);
         }
         if !is_stale {
             changes.next().await.ok_or_else(stopped)?;
@@ -99,6 +120,19 @@ async fn describe(manager: &ManagerProxy<'_>, names: &[&str]) -> Result<Vec<Stat
         answer => answer?,
     };
     Ok(statuses)
+}
+
+/// Whether one that is waited for is neither enforced nor on its way.
+fn is_hopeless(names: &[&str], statuses: &[Status]) -> bool {
+    if names.is_empty() {
+        return statuses.iter().any(|status| !status.enforced && status.state.is_faulty());
+    }
+    let has_hope = |name: &&str| {
+        statuses.iter().any(|status| {
+            status.name == *name && (status.enforced || status.state == State::Waiting)
+        })
+    };
+    !names.iter().all(has_hope)
 }
 
 fn unenforced(names: &[&str], statuses: &[Status]) -> Vec<String> {

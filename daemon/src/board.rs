@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bpfapp_api::{
     Name,
-    status::{State, Status},
+    status::{LinkState, State, Status},
 };
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -66,6 +66,13 @@ impl Board {
         self.entries.lock().values().cloned().collect()
     }
 
+    /// The states that listeners were last told.
+    pub fn states(&self) -> impl Iterator<Item = State> {
+        self.all()
+            .into_iter()
+            .filter_map(|entry| entry.announced.lock().as_ref().map(|status| status.state))
+    }
+
     pub fn show(&self, entry: &Arc<Entry>) {
         self.entries.lock().entry(entry.name.clone()).or_insert_with(|| entry.clone());
     }
@@ -74,7 +81,7 @@ impl Board {
         let _report = entry.report.lock();
         self.entries.lock().remove(&entry.name);
         if entry.announced.lock().take().is_some() {
-            info!(bpfapp = %entry.name, "removed");
+            info!(bpfapp = %entry.name, "{} is removed", entry.name);
             self.send(Change::Removed(entry.name.clone()));
         }
     }
@@ -92,6 +99,7 @@ impl Board {
         if announced.as_deref().map(gist) != Some(gist(status)) && !report.loading {
             log(status);
         }
+        log_links(announced.as_deref(), status);
         let now = Arc::new(status.clone());
         self.send(match announced.replace(now.clone()) {
             None => Change::Added(now),
@@ -104,6 +112,30 @@ impl Board {
         if let Some(changes) = &*self.changes.lock() {
             let _ = changes.send(change);
         }
+    }
+}
+
+/// Logs each link that has come, gone or changed its state, with fields to search by.
+fn log_links(before: Option<&Status>, now: &Status) {
+    fn links(status: Option<&Status>) -> BTreeMap<(&str, &str, &str), LinkState> {
+        let programs = status.into_iter().flat_map(|status| &status.programs);
+        let links =
+            programs.flat_map(|program| program.links.iter().map(move |link| (program, link)));
+        links
+            .map(|(program, link)| ((&*program.name, &*link.target, &*link.hook), link.state))
+            .collect()
+    }
+    let (before, after) = (links(before), links(Some(now)));
+    let gone = before
+        .iter()
+        .filter(|(link, state)| **state == LinkState::Attached && !after.contains_key(*link));
+    let changed = after.iter().filter(|(link, state)| before.get(*link) != Some(state));
+    let gone = gone.map(|(link, _)| (link, "detached".into()));
+    for ((program, target, _), state) in
+        gone.chain(changed.map(|(link, state)| (link, state.to_string())))
+    {
+        let (bpfapp_program, bpfapp_target) = (*program, *target);
+        info!(bpfapp = %now.name, bpfapp_program, bpfapp_target, "{} on {}: {state}", program.escape_debug(), target.escape_debug());
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bpfapp_api::{Fault, Name, Paths, Settings, list_names, status::Status};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tracing::warn;
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     pins::Pins,
     store::Store,
     sys,
+    systemd::Units,
     watch::{Owner, Routes, Watcher},
     worker::Workers,
 };
@@ -29,6 +30,7 @@ pub struct Context {
     pub pins: Pins,
     pub store: Store,
     pub workers: Arc<Workers>,
+    pub units: Arc<Units>,
     pub hooks: Hooks,
     pub network: Network,
     pub watcher: Watcher,
@@ -39,6 +41,9 @@ pub struct Context {
     /// Passes share this; tidying up needs it alone.
     pub activity: RwLock<()>,
     pub settings: watch::Sender<Settings>,
+    /// Fires when it is worth trying the system bus again.
+    pub bus_may_be_back: Notify,
+    kernel_command_line: String,
     /// The faults that belong to no application, as last logged.
     stray_faults: Mutex<Vec<Fault>>,
 }
@@ -47,8 +52,9 @@ impl Context {
     pub fn new(paths: Paths, jobs: Jobs) -> std::io::Result<Self> {
         let (pins, workers, arrivals) =
             (Pins::new(&paths), Arc::new(Workers::new()), Arc::<Pending>::default());
+        let units = Arc::new(Units::new(&paths));
         Ok(Self {
-            hooks: Hooks::adopt(&pins, workers.clone(), arrivals.clone())?,
+            hooks: Hooks::adopt(&pins, workers.clone(), units.clone(), arrivals.clone())?,
             network: Network::new(jobs.clone())?,
             watcher: Watcher::new()?,
             store: Store::new(&paths),
@@ -56,12 +62,22 @@ impl Context {
             activity: RwLock::default(),
             settings: watch::Sender::default(),
             stray_faults: Mutex::default(),
+            bus_may_be_back: Notify::new(),
+            kernel_command_line: match paths.is_system() {
+                true => std::fs::read_to_string("/proc/cmdline")?,
+                false => String::new(),
+            },
+            units,
             paths,
             pins,
             workers,
             jobs,
             arrivals,
         })
+    }
+
+    pub fn is_disabled_at_boot(&self, name: &Name) -> bool {
+        crate::kernel_command_line::disables(&self.kernel_command_line, name)
     }
 
     pub fn settings(&self) -> Settings {
@@ -106,6 +122,7 @@ impl Context {
         let mut rescan = None;
         self.watcher.drain(|owner| match owner {
             Owner::Directories => rescan = Some(self.jobs.unreported.announce()),
+            Owner::SystemBus => self.bus_may_be_back.notify_one(),
             Owner::Files(name) => self.jobs.wake(&name, Cause::FILES),
             Owner::Targets(name) => self.jobs.wake(&name, Cause::TARGETS),
         });
@@ -137,9 +154,11 @@ impl Context {
             self.rescan();
         }
         self.network.catch_up();
+        self.bus_may_be_back.notify_one();
         for entry in self.board.all() {
-            self.observe(&entry);
-            if entry.report.lock().needs_polling() {
+            // Its unit may have been stopped for another application's forced change.
+            let lacks_unit = self.observe(&entry).enforced && self.units.is_stopped(&entry.name);
+            if lacks_unit || entry.report.lock().needs_polling() {
                 self.jobs.wake(&entry.name, Cause::TARGETS);
             }
         }
@@ -148,12 +167,15 @@ impl Context {
     /// Gives back what the last passes used.
     pub fn tidy(&self) {
         if let Some(_alone) = self.activity.try_write() {
-            let versions = self
-                .board
-                .all()
-                .into_iter()
-                .filter_map(|entry| entry.report.lock().version.clone());
-            self.store.collect(versions.map(|version| version.record.clone()).collect());
+            let mut in_use = Vec::new();
+            for entry in self.board.all() {
+                let report = entry.report.lock();
+                in_use.extend(report.version.iter().map(|version| version.record.clone()));
+                in_use.extend(
+                    report.trial.iter().filter_map(|trial| self.store.record(trial.before?).ok()),
+                );
+            }
+            self.store.collect(in_use);
             self.hooks.tidy();
         }
         self.workers.dismiss_idle();

@@ -66,6 +66,14 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Draft::file(path, bytes)?.commit()
 }
 
+/// Writes the file unless it has these contents already.
+pub fn ensure(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match fs::read(path) {
+        Ok(present) if present == bytes => Ok(()),
+        _ => write(path, bytes),
+    }
+}
+
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     fs::rename(from, to)?;
     sync(parent(to))

@@ -1,6 +1,7 @@
 //! All that wakes the daemon, apart from D-Bus and the applications' own timers.
 
 use std::{
+    collections::BTreeSet,
     convert::Infallible,
     fs::File,
     io,
@@ -8,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::{Fault, bus::Error};
+use bpfapp_api::{Fault, Name, bus::Error};
 use tokio::{
     io::Interest,
     signal::unix::{SignalKind, signal},
@@ -16,7 +17,7 @@ use tokio::{
 
 use crate::{
     context::Context,
-    jobs::{Cause, Task},
+    jobs::{Cause, Control, Task},
     sys,
 };
 
@@ -57,16 +58,41 @@ pub async fn reload(context: &Arc<Context>, force: bool) -> Result<(), Error> {
     })
     .await;
     let cause = if force { Cause::RELOAD | Cause::FORCE } else { Cause::RELOAD };
-    let passes: Vec<_> =
-        names.iter().map(|name| context.jobs.ask(name, Task::Pass(cause))).collect();
-    for pass in passes {
-        // Each application's status tells how it went.
-        let _ = pass.await;
-    }
+    pass_all(context, names, cause).await;
     if faults.is_empty() {
         return Ok(());
     }
     Err(Error::Failed(faults.iter().map(Fault::to_string).collect::<Vec<_>>().join("\n")))
+}
+
+/// Queues a pass for each at once. How they went is in their statuses.
+pub fn pass_all<I: IntoIterator<Item = Name>>(
+    context: &Context,
+    names: I,
+    cause: Cause,
+) -> impl Future<Output = ()> + use<I> {
+    let passes: Vec<_> =
+        names.into_iter().map(|name| context.jobs.ask(&name, Task::Pass(cause))).collect();
+    async {
+        for pass in passes {
+            let _ = pass.await;
+        }
+    }
+}
+
+pub async fn unload_all(context: &Arc<Context>) -> Result<(), Error> {
+    unload(context, off_thread(context, Context::scan).await.0).await
+}
+
+/// Fails with the first failure, after trying all.
+pub async fn unload(context: &Context, names: BTreeSet<Name>) -> Result<(), Error> {
+    let asked: Vec<_> =
+        names.iter().map(|name| context.jobs.ask(name, Task::Control(Control::Unload))).collect();
+    let mut outcome = Ok(());
+    for answer in asked {
+        outcome = outcome.and(answer.await.map(drop));
+    }
+    outcome
 }
 
 async fn hangups(context: &Arc<Context>) -> io::Result<Infallible> {

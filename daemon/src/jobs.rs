@@ -23,8 +23,12 @@ impl Cause {
     /// A time that it asked for has come.
     pub const TIMER: Self = Self(4);
     /// The administrator says that what is there now is meant.
-    pub const RELOAD: Self = Self(8 | Self::FILES.0 | Self::TARGETS.0);
+    pub const RELOAD: Self = Self(8 | Self::FILES.0 | Self::TARGETS.0 | Self::RESUME.0);
     pub const FORCE: Self = Self(16);
+    /// It is going back to an earlier version, which a changed map must not prevent.
+    pub const REVERT: Self = Self(32);
+    /// What `unload --all` has unloaded may be loaded again.
+    pub const RESUME: Self = Self(64);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 == other.0
@@ -39,10 +43,13 @@ impl BitOr for Cause {
     }
 }
 
-/// A change to an application's files, asked for over D-Bus.
+/// A change to an application, asked for over D-Bus.
 pub enum Control {
     Apply { text: String, options: ApplyOptions },
+    Confirm,
+    Rollback,
     Remove,
+    Unload,
     Enable(bool),
 }
 

@@ -11,6 +11,7 @@ mod events;
 mod hooks;
 mod instance;
 mod jobs;
+mod kernel_command_line;
 mod maps;
 mod network;
 mod pending;
@@ -19,21 +20,24 @@ mod probes;
 mod store;
 mod supervisor;
 mod sys;
+mod systemd;
 mod version;
 mod watch;
 mod worker;
 
-use std::{path::PathBuf, process::exit, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, process::exit, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
-use bpfapp_api::Paths;
+use anyhow::{Context as _, Result, anyhow};
+use bpfapp_api::{Name, Paths};
 use clap::{CommandFactory, Parser};
 use context::Context;
+use jobs::Cause;
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
     signal::{SigSet, Signal},
 };
 use supervisor::Supervisor;
+use tokio::net::UnixListener;
 use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
 /// Keeps eBPF applications loaded and attached as their files declare
@@ -46,6 +50,9 @@ struct Arguments {
     /// Put every path under DIR, to run beside another instance
     #[arg(long, value_name = "DIR", env = "BPFAPP_ROOT")]
     root: Option<PathBuf>,
+    /// Unload every application and exit; `bpfappctl unload --all` does this if no daemon runs
+    #[arg(long)]
+    unload_all: bool,
     /// Print the manual page
     #[arg(long)]
     man: bool,
@@ -60,14 +67,14 @@ fn main() {
         Arguments { man: true, .. } => clap_mangen::Man::new(Arguments::command())
             .render(&mut std::io::stdout())
             .map_err(Into::into),
-        Arguments { root, .. } => run(root),
+        Arguments { root, unload_all, .. } => run(root, unload_all),
     };
     if let Err(error) = outcome {
         stop(Err(error));
     }
 }
 
-fn run(root: Option<PathBuf>) -> Result<()> {
+fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
     sys::use_one_heap();
     start_logging();
     // A writer that meets one of our read leases raises this, and its default is to kill.
@@ -84,18 +91,42 @@ fn run(root: Option<PathBuf>) -> Result<()> {
         .thread_keep_alive(Duration::from_secs(1))
         .build()?;
     runtime.block_on(async {
-        let socket = bus::listen(&paths.socket())?;
+        let socket = (!unload_all).then(|| bus::listen(&paths.socket())).transpose()?;
         let (jobs, queue) = jobs::Jobs::channel();
-        let context = Arc::new(Context::new(paths, jobs).context("cannot start")?);
+        let context = &Arc::new(Context::new(paths, jobs).context("cannot start")?);
         let _ = context.read_settings();
-        let supervisor = Supervisor::new(context.clone());
+        let (supervisor, names) = Supervisor::new(context.clone());
+        let work = async {
+            match socket {
+                Some(socket) => serve(context, socket, names).await,
+                None => {
+                    events::unload(context, names).await.map_err(|error| anyhow!(error.message()))
+                }
+            }
+        };
         tokio::select! {
             biased;
-            ended = events::run(&context) => stop(ended.map_err(Into::into)),
+            outcome = work => stop(outcome),
             () = supervisor.run(queue) => stop(Ok(())),
-            () = bus::serve(socket, &context) => stop(Ok(())),
         }
     })
+}
+
+/// Runs until the daemon is told to stop.
+async fn serve(context: &Arc<Context>, socket: UnixListener, names: BTreeSet<Name>) -> Result<()> {
+    let first_passes = events::pass_all(context, names, Cause::FILES);
+    let service = async {
+        first_passes.await;
+        systemd::ready(&context.board);
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        ended = events::run(context) => Ok(ended?),
+        () = bus::serve(socket, context) => Ok(()),
+        never = systemd::keep_informed(&context.board) => never,
+        never = service => never,
+    }
 }
 
 /// Exits without running destructors: a chain that is dropped is unpinned.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use bpfapp_api::EntryCodec;
 use bpfapp_object::{Map, Object, Shape, map_type_name};
 use libbpf_rs::{MapCore, MapFlags, MapHandle, MapType};
 use serde_json::Value;
@@ -15,9 +16,7 @@ const NO_BATCHES: i32 = 524;
 /// A map in the kernel, with the types that its object gives it.
 pub struct TypedMap<'a> {
     handle: MapHandle,
-    object: &'a Object,
-    key: Shape,
-    value: Shape,
+    pub codec: EntryCodec<'a>,
 }
 
 impl<'a> TypedMap<'a> {
@@ -27,7 +26,73 @@ impl<'a> TypedMap<'a> {
             if shape.size == size { shape } else { Shape::untyped(size) }
         };
         let (key, value) = (fit(map.key, handle.key_size()), fit(map.value, handle.value_size()));
-        Ok(Self { handle, object, key, value })
+        let per_cpu = handle.map_type().is_percpu();
+        Ok(Self { handle, codec: EntryCodec { object, key, value, per_cpu } })
+    }
+
+    /// An entry's value as JSON.
+    pub fn get(&self, key: &[u8]) -> io::Result<Option<String>> {
+        let mut json = String::new();
+        Ok(self.lookup(key)?.map(|values| {
+            self.decode_values(&mut values.iter().map(Vec::as_slice), &mut json);
+            json
+        }))
+    }
+
+    /// `value` is one value, or one for each CPU in turn.
+    pub fn set(&self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        let written = if self.codec.per_cpu {
+            let cpus = libbpf_rs::num_possible_cpus().map_err(io::Error::other)?;
+            let given = value.chunks(self.codec.value.size as usize);
+            if given.len() != 1 && given.len() != cpus {
+                return Err(io::Error::other(format!(
+                    "give one value, or one for each of the {cpus} CPUs"
+                )));
+            }
+            let values: Vec<_> = given.cycle().take(cpus).map(<[u8]>::to_vec).collect();
+            self.handle.update_percpu(key, &values, MapFlags::ANY)
+        } else {
+            self.handle.update(key, value, MapFlags::ANY)
+        };
+        written.map_err(|error| match io::Error::last_os_error().raw_os_error() {
+            Some(libc::E2BIG | libc::ENOSPC) => io::Error::other(format!(
+                "it has room for only {} entries\n  raise max_entries",
+                self.handle.max_entries()
+            )),
+            _ => io::Error::other(error),
+        })
+    }
+
+    /// Returns whether there was such an entry. An array's is zeroed.
+    pub fn delete(&self, key: &[u8]) -> io::Result<bool> {
+        if self.is_array() {
+            return self.set(key, &vec![0; self.codec.value.size as usize]).map(|()| true);
+        }
+        match self.handle.delete(key) {
+            Err(error) if error.kind() == libbpf_rs::ErrorKind::NotFound => Ok(false),
+            deleted => deleted.map(|()| true).map_err(io::Error::other),
+        }
+    }
+
+    fn is_array(&self) -> bool {
+        matches!(self.handle.map_type(), MapType::Array | MapType::PercpuArray)
+    }
+
+    fn lookup(&self, key: &[u8]) -> io::Result<Option<Vec<Vec<u8>>>> {
+        match self.codec.per_cpu {
+            true => self.handle.lookup_percpu(key, MapFlags::ANY),
+            false => self.handle.lookup(key, MapFlags::ANY).map(|value| value.map(|one| vec![one])),
+        }
+        .map_err(io::Error::other)
+    }
+
+    fn decode_values(&self, values: &mut dyn Iterator<Item = &[u8]>, json: &mut String) {
+        json.push_str(if self.codec.per_cpu { "[" } else { "" });
+        for (cpu, value) in values.enumerate() {
+            json.push_str(if cpu > 0 { "," } else { "" });
+            self.codec.object.decode(self.codec.value, value, json);
+        }
+        json.push_str(if self.codec.per_cpu { "]" } else { "" });
     }
 
     /// Calls `visit` with each key and its value, or its value on each CPU.
@@ -36,7 +101,7 @@ impl<'a> TypedMap<'a> {
         mut visit: impl FnMut(&[u8], &mut dyn Iterator<Item = &[u8]>) -> io::Result<()>,
     ) -> io::Result<()> {
         let kind = self.handle.map_type();
-        let has_entries = self.key.size > 0
+        let has_entries = self.codec.key.size > 0
             && !matches!(
                 kind,
                 MapType::PerfEventArray
@@ -51,15 +116,12 @@ impl<'a> TypedMap<'a> {
                 "the kernel does not list the entries of a {kind}"
             )));
         }
-        let (key_size, entry_size) = (self.key.size as usize, sys::bytes_per_entry(&self.handle)?);
+        let (key_size, entry_size) =
+            (self.codec.key.size as usize, sys::bytes_per_entry(&self.handle)?);
         let stride = if kind.is_percpu() {
-            (self.value.size as usize).next_multiple_of(8)
+            (self.codec.value.size as usize).next_multiple_of(8)
         } else {
             entry_size
-        };
-        let mut visit = |key: &[u8], entry: &[u8]| {
-            let on_each_cpu = entry.chunks(stride).map(|value| &value[..self.value.size as usize]);
-            visit(key, &mut { on_each_cpu })
         };
         // Unlike a walk by key, a batched read does not start over when an entry is deleted under it.
         let mut room = (BATCH_BYTES / (key_size + entry_size))
@@ -71,7 +133,14 @@ impl<'a> TypedMap<'a> {
             match sys::read_batch(&self.handle, &mut cursor, &mut keys, &mut values) {
                 Ok((count, is_last)) => {
                     let entries = keys.chunks(key_size).zip(values.chunks(entry_size));
-                    entries.take(count).try_for_each(|(key, entry)| visit(key, entry))?;
+                    for (key, entry) in entries.take(count) {
+                        visit(
+                            key,
+                            &mut entry
+                                .chunks(stride)
+                                .map(|value| &value[..self.codec.value.size as usize]),
+                        )?;
+                    }
                     if is_last {
                         return Ok(());
                     }
@@ -83,22 +152,8 @@ impl<'a> TypedMap<'a> {
             }
         }
         for key in self.handle.keys() {
-            let entry = match kind.is_percpu() {
-                true => self.handle.lookup_percpu(&key, MapFlags::ANY).map(|values| {
-                    values.map(|values| {
-                        values
-                            .into_iter()
-                            .flat_map(|mut value| {
-                                value.resize(stride, 0);
-                                value
-                            })
-                            .collect()
-                    })
-                }),
-                false => self.handle.lookup(&key, MapFlags::ANY),
-            };
-            if let Some(entry) = entry.map_err(io::Error::other)? {
-                visit(&key, &entry)?;
+            if let Some(values) = self.lookup(&key)? {
+                visit(&key, &mut values.iter().map(Vec::as_slice))?;
             }
         }
         Ok(())
@@ -114,18 +169,13 @@ impl<'a> TypedMap<'a> {
                 text += if first { "[\n{\"key\":" } else { ",\n{\"key\":" };
             }
             first = false;
-            self.object.decode(self.key, key, &mut text);
+            self.codec.object.decode(self.codec.key, key, &mut text);
             text += match (json, per_cpu) {
-                (true, true) => ",\"values\":[",
+                (true, true) => ",\"values\":",
                 (true, false) => ",\"value\":",
-                (false, true) => ": [",
-                (false, false) => ": ",
+                (false, _) => ": ",
             };
-            for (cpu, value) in values.enumerate() {
-                text += if cpu > 0 { "," } else { "" };
-                self.object.decode(self.value, value, &mut text);
-            }
-            text += if per_cpu { "]" } else { "" };
+            self.decode_values(values, &mut text);
             text += if json { "}" } else { "\n" };
             output.write_all(text.as_bytes())
         })?;
@@ -141,9 +191,15 @@ impl<'a> TypedMap<'a> {
         if per_cpu != old.handle.map_type().is_percpu() {
             return Err(io::Error::other("only one of the two has a value for each CPU"));
         }
-        let key = Conversion::new((old.object, old.key), (self.object, self.key))?;
-        let value = Conversion::new((old.object, old.value), (self.object, self.value))?;
-        let is_array = matches!(self.handle.map_type(), MapType::Array | MapType::PercpuArray);
+        let key = Conversion::new(
+            (old.codec.object, old.codec.key),
+            (self.codec.object, self.codec.key),
+        )?;
+        let value = Conversion::new(
+            (old.codec.object, old.codec.value),
+            (self.codec.object, self.codec.value),
+        )?;
+        let is_array = self.is_array();
         old.for_each(|old_key, values| {
             let values: Vec<_> = values.collect();
             // An array that shrinks may drop the slots that were never used.

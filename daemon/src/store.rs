@@ -1,4 +1,5 @@
-//! What outlives a reboot: objects and records by digest, and each application's last good record.
+//! What outlives a reboot: objects and records by digest, and each application's last good record and the
+//! one before it.
 
 use std::{
     collections::HashSet,
@@ -35,6 +36,11 @@ impl Record {
         })?;
         Ok(Self { digest: Digest::of(&bytes), application })
     }
+
+    /// Whether `apply --runtime` wrote one of its files, so that it must not outlive the boot.
+    pub fn is_runtime(&self, paths: &Paths) -> bool {
+        self.application.files.iter().any(|file| file.starts_with(paths.control(true)))
+    }
 }
 
 fn encode(application: &Arc<Application>) -> io::Result<Vec<u8>> {
@@ -45,24 +51,21 @@ pub struct Store {
     objects: PathBuf,
     records: PathBuf,
     good: PathBuf,
+    previous: PathBuf,
 }
 
 impl Store {
     pub fn new(paths: &Paths) -> Self {
-        let [objects, records, good] =
-            ["objects", "records", "good"].map(|d| paths.store().join(d));
-        Self { objects, records, good }
+        let [objects, records, good, previous] =
+            ["objects", "records", "good", "previous"].map(|name| paths.store().join(name));
+        Self { objects, records, good, previous }
     }
 
     /// Keeps all that is needed to run `record` again.
     pub fn put(&self, record: &Record, bytecode: &Bytecode) -> Result<(), Fault> {
-        let put = |path: PathBuf, bytes: &[u8]| match fs::read(&path) {
-            Ok(stored) if stored == bytes => Ok(()),
-            _ => disk::write(&path, bytes),
-        };
-        put(self.objects.join(bytecode.digest.to_string()), &bytecode.bytes)
+        disk::ensure(&self.objects.join(bytecode.digest.to_string()), &bytecode.bytes)
             .and_then(|()| encode(&record.application))
-            .and_then(|bytes| put(self.record_path(record.digest), &bytes))
+            .and_then(|bytes| disk::ensure(&self.record_path(record.digest), &bytes))
             .map_err(|error| self.unwritable(&error))
     }
 
@@ -86,7 +89,10 @@ impl Store {
     pub fn record_at(&self, link: &Path) -> io::Result<Record> {
         let target = fs::read_link(link)?;
         let name = target.file_name().unwrap_or_default().to_string_lossy();
-        let digest = name.parse().map_err(io::Error::other)?;
+        self.record(name.parse().map_err(io::Error::other)?)
+    }
+
+    pub fn record(&self, digest: Digest) -> io::Result<Record> {
         let stored: Stored =
             serde_json::from_slice(&read_checked(&self.record_path(digest), digest)?)?;
         if stored.format > FORMAT {
@@ -99,18 +105,36 @@ impl Store {
         self.record_at(&self.good.join(&**name))
     }
 
-    pub fn set_last_good(&self, record: &Record) -> Result<(), Fault> {
-        let link = self.good.join(&*record.application.name);
-        let target = link_target(record);
-        if fs::read_link(&link).is_ok_and(|present| present == target) {
-            return Ok(());
-        }
-        let written = disk::Draft::link(&link, &target).and_then(disk::Draft::commit);
-        written.map_err(|error| self.unwritable(&error))
+    /// The last good version before the last change.
+    pub fn previous(&self, name: &Name) -> io::Result<Record> {
+        self.record_at(&self.previous.join(&**name))
     }
 
-    pub fn forget(&self, name: &Name) -> Result<(), Fault> {
-        disk::remove(&self.good.join(&**name)).map(drop).map_err(|error| self.unwritable(&error))
+    pub fn set_last_good(&self, record: &Record) -> Result<(), Fault> {
+        let name = &record.application.name;
+        if fs::read_link(self.good.join(&**name))
+            .is_ok_and(|present| present == link_target(record))
+        {
+            return Ok(());
+        }
+        let point = |directory: &Path, record| {
+            let link = disk::Draft::link(&directory.join(&**name), &link_target(record));
+            link.and_then(disk::Draft::commit).map_err(|error| self.unwritable(&error))
+        };
+        let last = self
+            .last_good(name)
+            .ok()
+            .filter(|last| !last.application.is_same_as(&record.application));
+        last.iter().try_for_each(|last| point(&self.previous, last))?;
+        point(&self.good, record)
+    }
+
+    /// With `for_good`, the version before goes too.
+    pub fn forget(&self, name: &Name, for_good: bool) -> Result<(), Fault> {
+        let directories = [&self.previous].into_iter().filter(|_| for_good).chain([&self.good]);
+        { directories }
+            .try_for_each(|directory| disk::remove(&directory.join(&**name)).map(drop))
+            .map_err(|error| self.unwritable(&error))
     }
 
     /// The applications that have a last good version.
@@ -118,14 +142,17 @@ impl Store {
         entries(&self.good).into_iter().filter_map(|name| name.parse().ok())
     }
 
-    /// Removes what is neither `running` nor a last good version. Nothing may be put meanwhile.
+    /// Removes what is neither `running` nor a last good or previous version. Nothing may be put meanwhile.
     pub fn collect(&self, running: Vec<Record>) {
         let known: HashSet<_> = running.iter().map(link_target).collect();
         let mut wanted = running;
-        let links = match fs::read_dir(&self.good) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return,
-            links => links.into_iter().flatten(),
-        };
+        let mut links = Vec::new();
+        for directory in [&self.good, &self.previous] {
+            match fs::read_dir(directory) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return,
+                listed => links.extend(listed.into_iter().flatten()),
+            }
+        }
         for link in links {
             let Ok(link) = link.map(|link| link.path()) else {
                 return;
@@ -149,6 +176,7 @@ impl Store {
 
     pub fn sweep_drafts(&self) {
         disk::sweep_drafts(&self.good);
+        disk::sweep_drafts(&self.previous);
     }
 
     fn unwritable(&self, error: &io::Error) -> Fault {

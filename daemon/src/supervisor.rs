@@ -51,8 +51,8 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// Queues a first pass for every application that has a file or has left a trace.
-    pub fn new(context: Arc<Context>) -> Self {
+    /// Also returns every application that has a file or has left a trace.
+    pub fn new(context: Arc<Context>) -> (Self, BTreeSet<Name>) {
         let adopted_hooks = context.hooks.memberships();
         let (mut names, _) = context.scan();
         names.extend(context.pins.applications().chain(context.store.applications()));
@@ -64,16 +64,9 @@ impl Supervisor {
             }
         }
         names.extend(adopted_hooks.keys().cloned());
-        names.iter().for_each(|name| context.jobs.wake(name, Cause::FILES));
         let (slots, passes, timers) = Default::default();
-        Self {
-            context,
-            slots,
-            adopted_hooks,
-            passes,
-            timers,
-            untidy: Some((Instant::now(), Instant::now())),
-        }
+        let untidy = Some((Instant::now(), Instant::now()));
+        (Self { context, slots, adopted_hooks, passes, timers, untidy }, names)
     }
 
     pub async fn run(mut self, mut jobs: UnboundedReceiver<Job>) {
@@ -161,6 +154,7 @@ impl Supervisor {
         };
         self.passes.spawn_blocking(move || {
             let _active = context.activity.read();
+            let _span = tracing::info_span!("application", bpfapp = %app.entry.name).entered();
             let answer = app.run(task, arrival, unreported);
             let last = replies.pop();
             for reply in replies {
@@ -170,6 +164,7 @@ impl Supervisor {
             if let Some(reply) = last {
                 let _ = reply.send(answer);
             }
+            app.update_unit();
             app
         });
     }

@@ -33,6 +33,7 @@ pub enum Owner {
     Files(Name),
     /// The binaries and namespaces that an application attaches to.
     Targets(Name),
+    SystemBus,
 }
 
 /// One entry of a directory, or with `None` each drop-in in it.

@@ -8,7 +8,10 @@ use bpfapp_api::{
 };
 use bpfapp_object::map_type_name;
 
-use super::targets::{self, Attachment};
+use super::{
+    targets::{self, Attachment},
+    way_back::Trial,
+};
 use crate::{
     hooks::{Hooks, Observation},
     version::Version,
@@ -32,6 +35,7 @@ pub struct Report {
     pub switching: bool,
     /// The version has been adopted, and `attachments` is not yet known.
     pub unchecked: bool,
+    pub trial: Option<Trial>,
     pub version: Option<Arc<Version>>,
     pub attachments: Vec<Attachment>,
 }
@@ -64,6 +68,7 @@ impl Report {
             files: paths(&self.files),
             hidden: paths(&self.hidden),
             desired_digest: self.desired_bytecode.map(digest).unwrap_or_default(),
+            confirm_by: self.trial.as_ref().map(|trial| trial.confirm_by),
             ..Status::default()
         };
         let Some(version) = self.version.clone() else {
@@ -109,6 +114,18 @@ impl Report {
         let faults = self.fault.iter().map(Fault::to_string).chain(damage).collect();
         (status.state, status.message) =
             summarise(&status, faults, self.loading || !version.is_whole());
+        let on_trial = self.trial.as_ref().map(|_| {
+            format!("it will be reverted unless `bpfappctl confirm {name}` comes in time")
+        });
+        let hides = self.hidden.first().filter(|_| application.rolled_back).map(|file| {
+            format!("rolled back: {} has no effect until `bpfappctl remove {name}`", file.display())
+        });
+        let lines = Some(status.message)
+            .filter(|message| !message.is_empty())
+            .into_iter()
+            .chain(on_trial)
+            .chain(hides);
+        status.message = lines.collect::<Vec<_>>().join("\n");
         Observed { status, drifted: drifted || lost_pin.is_some() }
     }
 }

@@ -44,7 +44,8 @@ impl App {
             self.trouble = self.trouble.take().or(store.put(record, bytecode).err());
             return Ok(());
         }
-        let build = Build::plan(record, bytecode, current.as_deref(), store)?;
+        let build =
+            Build::plan(record, bytecode, current.as_deref(), cause.has(Cause::REVERT), store)?;
         if build.loads_programs() {
             let mut report = self.report();
             (report.loading, report.off) = (true, None);
@@ -67,7 +68,7 @@ impl App {
         strict: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
-        let Context { store, pins, .. } = &*self.context.clone();
+        let Context { store, pins, units, .. } = &*self.context.clone();
         let old = self.current();
         let can_go_back = old.as_ref().map_or(strict, |old| old.is_whole());
         let mut report = self.report();
@@ -80,6 +81,13 @@ impl App {
         let mut wanted = self.links.resolve(staged, cause);
         let committed =
             (self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause))
+                .and_then(|()| {
+                    match old.is_some() && !wanted.attachments.iter().all(Attachment::is_met) {
+                        // The units that depend on it go before its old links do.
+                        true => units.stop(&self.name),
+                        false => Ok(()),
+                    }
+                })
                 .and_then(|()| {
                     old.as_ref().map_or(Ok(()), |old| staged.write_changed_globals(old, store))
                 })

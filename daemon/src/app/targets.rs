@@ -40,6 +40,11 @@ pub enum State {
 }
 
 impl Attachment {
+    /// Whether it lets its application count as enforced.
+    pub fn is_met(&self) -> bool {
+        self.optional || !matches!(self.state, State::NoTarget(_) | State::Failed(_))
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed(_))
     }

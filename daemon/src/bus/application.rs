@@ -7,10 +7,14 @@ use bpfapp_api::{
     status::Status,
 };
 use zbus::{
-    Connection, ObjectPath, OwnedObjectPath, Variant, fdo, interface, object_server::SignalEmitter,
+    Connection, ObjectPath, OwnedObjectPath, Variant, fdo, interface, message::Header,
+    object_server::SignalEmitter,
 };
 
-use super::manager::{Manager, statuses};
+use super::{
+    access::Caller,
+    manager::{Manager, as_seen_by, statuses},
+};
 use crate::{board::Change, context::Context};
 
 const INTERFACE: &str = "org.bpfapp.Application1";
@@ -18,7 +22,6 @@ const INTERFACE: &str = "org.bpfapp.Application1";
 type Properties = HashMap<&'static str, Variant<'static>>;
 type Interfaces = HashMap<&'static str, Properties>;
 
-/// Name, type and id.
 fn programs(status: &Status) -> Vec<(String, String, u32)> {
     status
         .programs
@@ -27,7 +30,6 @@ fn programs(status: &Status) -> Vec<(String, String, u32)> {
         .collect()
 }
 
-/// Program, target, state and message.
 fn links(status: &Status) -> Vec<(String, String, String, String)> {
     let links = status
         .programs
@@ -45,7 +47,6 @@ fn links(status: &Status) -> Vec<(String, String, String, String)> {
         .collect()
 }
 
-/// Name, type, id and pin.
 fn maps(status: &Status) -> Vec<(String, String, u32, String)> {
     status
         .maps
@@ -58,14 +59,20 @@ pub struct Application(pub Arc<Context>);
 
 /// Declares each property once, for both its getter and the signals.
 macro_rules! properties {
-    ($($getter:ident $name:literal: $kind:ty = $read:expr;)*) => {
+    ($($(#[doc = $doc:literal])* $getter:ident $name:literal: $kind:ty = $read:expr;)*) => {
         #[interface(name = "org.bpfapp.Application1")]
         impl Application {
             $(
+                $(#[doc = $doc])*
                 #[zbus(property, name = $name)]
-                async fn $getter(&self, #[zbus(signal_emitter)] object: SignalEmitter<'_>) -> fdo::Result<$kind> {
+                async fn $getter(
+                    &self,
+                    #[zbus(signal_emitter)] object: SignalEmitter<'_>,
+                    #[zbus(header)] header: Option<Header<'_>>,
+                ) -> fdo::Result<$kind> {
                     let read: fn(&Status) -> $kind = $read;
-                    Ok(read(&self.status(object.path()).await?))
+                    let caller = header.as_ref().map(|header| Caller { connection: object.connection(), header });
+                    Ok(read(&as_seen_by(caller, self.status(object.path()).await?).await))
                 }
             )*
         }
@@ -82,15 +89,27 @@ macro_rules! properties {
 properties! {
     name "Name": String = |status| status.name.clone();
     description "Description": String = |status| status.description.clone();
+    /// ready, waiting, degraded, failed or disabled.
     state "State": String = |status| status.state.to_string();
+    /// Some version runs with every link attached, optional ones aside.
     enforced "Enforced": bool = |status| status.enforced;
+    /// Why it is not ready. The cause of a fault needs org.bpfapp.read, and is in no signal on the system bus.
     message "Message": String = |status| status.message.clone();
+    /// The drop-in and its overrides.
     files "Files": Vec<String> = |status| status.files.clone();
+    /// Drop-ins of the same name in weaker directories.
     hidden "Hidden": Vec<String> = |status| status.hidden.clone();
+    /// sha256:HEX of the object that runs, or empty.
     digest "Digest": String = |status| status.digest.clone();
+    /// The same for the object that the files name.
     desired_digest "DesiredDigest": String = |status| status.desired_digest.clone();
+    /// The Unix time at which a change is reverted unless confirmed, or 0.
+    confirm_by "ConfirmBy": u64 = |status| status.confirm_by.unwrap_or(0);
+    /// Name, type and id of each program.
     programs "Programs": Vec<(String, String, u32)> = programs;
+    /// Program, target, state and message of each link.
     links "Links": Vec<(String, String, String, String)> = links;
+    /// Name, type, id and pin of each map. The id changes when a map is recreated.
     maps "Maps": Vec<(String, String, u32, String)> = maps;
 }
 
@@ -110,11 +129,20 @@ pub struct ObjectManager(pub Arc<Context>);
 
 #[interface(name = "org.freedesktop.DBus.ObjectManager")]
 impl ObjectManager {
-    async fn get_managed_objects(&self) -> fdo::Result<HashMap<OwnedObjectPath, Interfaces>> {
+    async fn get_managed_objects(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+    ) -> fdo::Result<HashMap<OwnedObjectPath, Interfaces>> {
         let all = statuses(&self.0, Vec::new())
             .await
             .map_err(|error| fdo::Error::Failed(error.message()))?;
-        all.iter().map(|status| Ok((path_of(&status.name)?, interfaces(status)))).collect()
+        let mut objects = HashMap::new();
+        for status in all {
+            let status = as_seen_by(Some(Caller { connection, header: &header }), status).await;
+            objects.insert(path_of(&status.name)?, interfaces(&status));
+        }
+        Ok(objects)
     }
 
     #[zbus(signal)]
@@ -140,21 +168,48 @@ fn path_of(name: &str) -> zbus::Result<OwnedObjectPath> {
     application_path(name).try_into()
 }
 
-pub async fn announce(connection: &Connection, change: &Change) -> zbus::Result<()> {
+/// Makes an application's object show in `busctl tree`. It answers without that too.
+pub async fn list_object(
+    connection: &Connection,
+    name: &str,
+    context: &Arc<Context>,
+) -> zbus::Result<()> {
+    if connection.is_bus() {
+        connection.object_server().at(path_of(name)?, Application(context.clone())).await?;
+    }
+    Ok(())
+}
+
+pub async fn announce(
+    connection: &Connection,
+    change: Change,
+    context: &Arc<Context>,
+) -> zbus::Result<()> {
     let manager = SignalEmitter::new(connection, MANAGER_PATH)?;
-    let name = match change {
+    let shown = async |status: &Status| match connection.is_bus() {
+        true => as_seen_by(None, status.clone()).await,
+        false => status.clone(),
+    };
+    let name = match &change {
         Change::Added(status) => {
-            ObjectManager::interfaces_added(&manager, path_of(&status.name)?, interfaces(status))
-                .await?;
+            list_object(connection, &status.name, context).await?;
+            ObjectManager::interfaces_added(
+                &manager,
+                path_of(&status.name)?,
+                interfaces(&shown(status).await),
+            )
+            .await?;
             &status.name
         }
         Change::Changed(status) => {
             let object = SignalEmitter::new(connection, path_of(&status.name)?)?;
-            let body = (INTERFACE, properties(status), Vec::<&str>::new());
+            let body = (INTERFACE, properties(&shown(status).await), Vec::<&str>::new());
             object.emit("org.freedesktop.DBus.Properties", "PropertiesChanged", &body).await?;
             &status.name
         }
         Change::Removed(name) => {
+            // It is listed only on a bus.
+            let _ = connection.object_server().remove::<Application, _>(path_of(name)?).await;
             ObjectManager::interfaces_removed(&manager, path_of(name)?, &[INTERFACE]).await?;
             &**name
         }

@@ -1,96 +1,342 @@
-//! `org.bpfapp.Manager1`. The proxy in `bpfapp_api::bus` says what each member does.
+//! `org.bpfapp.Manager1`. The comments on its members are its published reference.
 
-use std::{fs::File, io::BufWriter, os::fd::OwnedFd, sync::Arc};
+use std::{fs::File, os::fd::OwnedFd, sync::Arc};
 
 use bpfapp_api::{
-    Name,
+    Definition, Listing,
     bus::{ApplyOptions, Error, Json, application_path},
     file::{MAX_DROP_IN_BYTES, check_size},
     status::Status,
 };
-use bpfapp_object::Role;
-use zbus::{OwnedObjectPath, interface, object_server::SignalEmitter};
+use zbus::{Connection, OwnedObjectPath, interface, message::Header, object_server::SignalEmitter};
 
+use super::{
+    access::{Action, Caller},
+    map_access,
+};
 use crate::{
     app::no_such_application,
     context::Context,
-    events::{off_thread, reload},
-    jobs::{Answer, Control, Task},
-    maps::TypedMap,
+    disk::exclude_writers,
+    events::{self, off_thread},
+    jobs::{Answer, Cause, Control, Task},
 };
+
+const MAX_NAMES: usize = 4096;
 
 pub struct Manager(pub Arc<Context>);
 
 #[interface(name = "org.bpfapp.Manager1")]
 impl Manager {
-    async fn list(&self) -> Result<Vec<(String, String, bool, OwnedObjectPath)>, Error> {
+    /// Each application's name, state, whether it is enforced, and its object. Anyone may call this.
+    #[zbus(out_args("applications"))]
+    async fn list(&self) -> Result<(Vec<(String, String, bool, OwnedObjectPath)>,), Error> {
         let row = |status: Status| {
             let path = application_path(&status.name).try_into()?;
-            Ok((status.name, status.state.to_string(), status.enforced, path))
+            Ok::<_, Error>((status.name, status.state.to_string(), status.enforced, path))
         };
-        statuses(&self.0, Vec::new()).await?.into_iter().map(row).collect()
+        Ok((statuses(&self.0, Vec::new()).await?.into_iter().map(row).collect::<Result<_, _>>()?,))
     }
 
-    async fn describe(&self, names: Vec<String>) -> Result<Json<Vec<Status>>, Error> {
-        statuses(&self.0, names).await.map(Json)
+    /// The object of one application. Anyone may call this.
+    async fn get(&self, name: String) -> Result<OwnedObjectPath, Error> {
+        let path = application_path(&name);
+        statuses(&self.0, vec![name]).await?;
+        Ok(path.try_into()?)
     }
 
-    async fn reload(&self, force: bool) -> Result<Json<Vec<Status>>, Error> {
-        reload(&self.0, force).await?;
-        self.describe(Vec::new()).await
+    /// The named applications, or all of them, as a JSON list in the form that bpfappctl status
+    /// prints. Anyone may call this; without org.bpfapp.read, the causes of faults are left out.
+    async fn describe(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        names: Vec<String>,
+    ) -> Result<Json<Vec<Status>>, Error> {
+        let caller = Caller { connection, header: &header };
+        let mut shown = Vec::new();
+        for status in statuses(&self.0, names).await? {
+            shown.push(as_seen_by(Some(caller), status).await);
+        }
+        Ok(Json(shown))
     }
 
+    /// Reads the settings and all drop-ins, and returns all statuses as JSON once each has been
+    /// applied or has failed. With force, a change may leave a hook empty for a moment. Fails, after
+    /// doing the rest, if the settings or a file that belongs to no application are bad.
+    /// Needs org.bpfapp.manage.
+    async fn reload(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        force: bool,
+    ) -> Result<Json<Vec<Status>>, Error> {
+        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        events::reload(&self.0, force).await?;
+        statuses(&self.0, Vec::new()).await.map(Json)
+    }
+
+    /// Runs text as the drop-in of name, keeps it and a copy of its object, and returns the status
+    /// as JSON. A refusal leaves nothing behind. Needs org.bpfapp.manage. The options are:
+    /// source (s), the absolute path that errors name and that relative paths start from;
+    /// object (h), a regular file or memfd to use in place of the file that bytecode names;
+    /// runtime (b), to keep it only until the next boot; force (b), as for Reload;
+    /// confirm_usec (t), to revert it unless Confirm is called within that time.
     async fn apply(
         &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
         name: &str,
         text: String,
         options: ApplyOptions,
     ) -> Result<Json<Status>, Error> {
         check_size(text.len() as u64, MAX_DROP_IN_BYTES)
             .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
-        self.control_existing(name, Control::Apply { text, options }).await
+        options.validate().map_err(Error::InvalidArgument)?;
+        let caller = Caller { connection, header: &header };
+        existing(name, self.control(caller, name, Control::Apply { text, options }).await)
     }
 
-    async fn remove(&self, name: &str) -> Result<Json<Option<Status>>, Error> {
-        self.control(name, Control::Remove).await.map(Json)
+    /// Keeps a change that was applied with confirm_usec. Needs org.bpfapp.manage.
+    async fn confirm(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<Json<Status>, Error> {
+        existing(
+            name,
+            self.control(Caller { connection, header: &header }, name, Control::Confirm).await,
+        )
     }
 
-    async fn enable(&self, name: &str) -> Result<Json<Status>, Error> {
-        self.control_existing(name, Control::Enable(true)).await
+    /// Goes back to the version before. Returns its status as JSON, or null if that takes back a first
+    /// version that was not confirmed. Needs org.bpfapp.manage.
+    async fn rollback(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<Json<Option<Status>>, Error> {
+        self.control(Caller { connection, header: &header }, name, Control::Rollback)
+            .await
+            .map(Json)
     }
 
-    async fn disable(&self, name: &str) -> Result<Json<Status>, Error> {
-        self.control_existing(name, Control::Enable(false)).await
+    /// Undoes Apply or Rollback. Returns as JSON the status of what another directory still
+    /// declares, or null. Needs org.bpfapp.manage.
+    async fn remove(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<Json<Option<Status>>, Error> {
+        self.control(Caller { connection, header: &header }, name, Control::Remove).await.map(Json)
     }
 
+    /// Switches an application on. Needs org.bpfapp.manage.
+    async fn enable(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<Json<Status>, Error> {
+        existing(
+            name,
+            self.control(Caller { connection, header: &header }, name, Control::Enable(true)).await,
+        )
+    }
+
+    /// Switches an application off, which unloads its maps too. Needs org.bpfapp.manage.
+    async fn disable(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<Json<Status>, Error> {
+        existing(
+            name,
+            self.control(Caller { connection, header: &header }, name, Control::Enable(false))
+                .await,
+        )
+    }
+
+    /// Unloads every application and changes no file. Reload, or the daemon's next start, loads them
+    /// again. Needs org.bpfapp.manage.
+    async fn unload_all(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+    ) -> Result<(), Error> {
+        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        events::unload_all(&self.0).await
+    }
+
+    /// Returns the statuses as JSON once the named applications are attached to all the targets that
+    /// exist now. Needs org.bpfapp.manage.
+    async fn settle(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        names: Vec<String>,
+    ) -> Result<Json<Vec<Status>>, Error> {
+        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        let known = statuses(&self.0, names.clone()).await?;
+        let known = known.iter().filter_map(|status| status.name.parse().ok());
+        events::pass_all(&self.0, known, Cause::TARGETS).await;
+        statuses(&self.0, names).await.map(Json)
+    }
+
+    /// Returns once the applications that select this interface of the daemon's network namespace
+    /// are attached to it, or have failed to. Needs org.bpfapp.manage.
+    async fn settle_interface(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        ifindex: u32,
+    ) -> Result<(), Error> {
+        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        let names = off_thread(&self.0, move |context| context.network.followers_of(ifindex)).await;
+        let names =
+            names.map_err(|error| Error::Failed(format!("cannot list the interfaces: {error}")))?;
+        events::pass_all(&self.0, names, Cause::TARGETS).await;
+        Ok(())
+    }
+
+    /// The merged drop-in, with the source of each value in a comment. Needs org.bpfapp.read.
+    async fn cat(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+    ) -> Result<String, Error> {
+        let name = Caller { connection, header: &header }.require_for(Action::Read, name).await?;
+        off_thread(&self.0, move |context| {
+            let failed = |fault: bpfapp_api::Fault| Error::Failed(fault.message);
+            let listing = Listing::find(&context.paths, &name).map_err(failed)?;
+            listing.main.as_ref().ok_or_else(|| no_such_application(&name))?;
+            Ok(Definition::read(&name, &listing, exclude_writers)
+                .map_err(failed)?
+                .to_annotated_toml())
+        })
+        .await
+    }
+
+    /// Writes a map's entries to output and returns when all are written, so the caller must read
+    /// meanwhile if it is a pipe. The form is one JSON array, or else KEY: VALUE lines. The globals
+    /// are the maps .rodata, .data and .bss. Needs org.bpfapp.read.
     async fn dump_map(
         &self,
-        name: String,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
         map: String,
         json: bool,
         output: zbus::OwnedFd,
     ) -> Result<(), Error> {
         let output = File::from(OwnedFd::from(output));
-        off_thread(&self.0, move |context| dump_map(context, &name, &map, json, output)).await
+        let caller = Caller { connection, header: &header };
+        self.with_map(caller, Action::Read, name, map, &[], move |map| map.dump(json, output)).await
     }
 
+    /// One entry's value as JSON; for a per-CPU map, a list. A key is written as in a drop-in or as
+    /// JSON, and text needs no quotes. In a data section it is a variable's name. Needs org.bpfapp.read.
+    async fn get_map_entry(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        map: String,
+        key: String,
+    ) -> Result<String, Error> {
+        let (caller, size) = (Caller { connection, header: &header }, key.len());
+        self.with_map(caller, Action::Read, name, map, &[size], move |map| map.get(&key)).await
+    }
+
+    /// Adds or replaces one entry. Needs org.bpfapp.write-maps.
+    async fn set_map_entry(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        map: String,
+        key: String,
+        value: String,
+    ) -> Result<(), Error> {
+        let (caller, sizes) = (Caller { connection, header: &header }, [key.len(), value.len()]);
+        self.with_map(caller, Action::WriteMaps, name, map, &sizes, move |map| {
+            map.set(&key, &value)
+        })
+        .await
+    }
+
+    /// Deletes one entry; in an array, it is zeroed. Needs org.bpfapp.write-maps.
+    async fn delete_map_entry(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        map: String,
+        key: String,
+    ) -> Result<(), Error> {
+        let (caller, size) = (Caller { connection, header: &header }, key.len());
+        self.with_map(caller, Action::WriteMaps, name, map, &[size], move |map| map.delete(&key))
+            .await
+    }
+
+    /// An application has appeared, changed or gone.
     #[zbus(signal)]
     pub async fn changed(emitter: &SignalEmitter<'_>, name: &str) -> zbus::Result<()>;
 }
 
 impl Manager {
-    async fn control(&self, name: &str, control: Control) -> Answer {
-        let name: Name = name.parse().map_err(Error::InvalidArgument)?;
+    async fn control(&self, caller: Caller<'_>, name: &str, control: Control) -> Answer {
+        let name = caller.require_for(Action::Manage, name).await?;
         self.0.jobs.ask(&name, Task::Control(control)).await
     }
 
-    async fn control_existing(&self, name: &str, control: Control) -> Result<Json<Status>, Error> {
-        self.control(name, control).await?.map(Json).ok_or_else(|| no_such_application(name))
+    async fn with_map<T: Send + 'static>(
+        &self,
+        caller: Caller<'_>,
+        action: Action,
+        name: &str,
+        map: String,
+        text_sizes: &[usize],
+        work: impl FnOnce(map_access::Access<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let name: bpfapp_api::Name = name.parse().map_err(Error::InvalidArgument)?;
+        (text_sizes.iter().chain([&map.len()]))
+            .try_for_each(|size| check_size(*size as u64, MAX_DROP_IN_BYTES))
+            .map_err(|error| Error::InvalidArgument(format!("an argument is refused: {error}")))?;
+        caller.require(action, &[("application", &name), ("map", &map)]).await?;
+        off_thread(&self.0, move |context| map_access::with(context, &name, &map, work)).await
+    }
+}
+
+fn existing(name: &str, answer: Answer) -> Result<Json<Status>, Error> {
+    answer?.map(Json).ok_or_else(|| no_such_application(name))
+}
+
+/// A fault's message may quote the drop-in. There is no caller for a signal, which all can see.
+pub async fn as_seen_by(caller: Option<Caller<'_>>, status: Status) -> Status {
+    match caller {
+        _ if !status.state.is_faulty() => status,
+        Some(caller) if caller.may_read(&status.name).await => status,
+        _ => status.without_causes(),
     }
 }
 
 /// The named applications, or all of them, as the kernel has them now.
 pub async fn statuses(context: &Arc<Context>, names: Vec<String>) -> Result<Vec<Status>, Error> {
+    if names.len() > MAX_NAMES {
+        return Err(Error::InvalidArgument(format!(
+            "a call may name at most {MAX_NAMES} applications"
+        )));
+    }
+    names
+        .iter()
+        .try_for_each(|name| name.parse::<bpfapp_api::Name>().map(drop))
+        .map_err(Error::InvalidArgument)?;
     off_thread(context, move |context| {
         context.catch_up();
         let named =
@@ -102,32 +348,4 @@ pub async fn statuses(context: &Arc<Context>, names: Vec<String>) -> Result<Vec<
         Ok(entries.iter().map(|entry| context.observe(entry)).collect())
     })
     .await
-}
-
-fn dump_map(
-    context: &Context,
-    name: &str,
-    map: &str,
-    json: bool,
-    output: File,
-) -> Result<(), Error> {
-    context.catch_up();
-    let entry = context.board.get(name).ok_or_else(|| no_such_application(name))?;
-    let version = entry.report.lock().version.clone();
-    let version = version
-        .ok_or_else(|| Error::NoSuchMap(format!("{name} is not loaded, so it has no maps")))?;
-    let bytecode = context.store.bytecode(version.application().bytecode);
-    let object = bytecode.map_err(|fault| Error::Failed(fault.message))?.object;
-    let (Some(pinned), Some(declared)) = (version.maps.get(map), object.map(map)) else {
-        let mut maps: Vec<_> = object.maps.iter().collect();
-        maps.sort_by_key(|map| map.role != Role::Declared);
-        let maps: Vec<_> = maps.iter().map(|map| map.name.as_str()).collect();
-        return Err(Error::NoSuchMap(format!(
-            "no map {map:?} in {name}\n  it has: {}",
-            maps.join(", ")
-        )));
-    };
-    TypedMap::open(pinned.id, &object, declared)
-        .and_then(|map| map.dump(json, &mut BufWriter::with_capacity(64 << 10, output)))
-        .map_err(|error| Error::Failed(format!("cannot dump map {map} of {name}: {error}")))
 }

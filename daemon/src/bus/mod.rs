@@ -1,7 +1,10 @@
-//! The D-Bus interface, served peer to peer on the private socket.
+//! The D-Bus interface, served peer to peer on the private socket and on the system bus.
 
+mod access;
 mod application;
 mod manager;
+mod map_access;
+mod system;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
 
@@ -9,11 +12,14 @@ use anyhow::Context as _;
 use application::{Application, ObjectManager};
 use bpfapp_api::bus::{APPLICATIONS_PATH, MANAGER_PATH};
 use manager::Manager;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::{
+    net::{UnixListener, UnixStream},
+    sync::broadcast::Receiver,
+};
 use tracing::warn;
-use zbus::{Guid, connection::Builder};
+use zbus::{Connection, Guid, connection::Builder};
 
-use crate::{context::Context, pins};
+use crate::{board::Change, context::Context, pins};
 
 /// The socket appears only once it accepts, and only for root.
 pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
@@ -28,6 +34,10 @@ pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
 }
 
 pub async fn serve(listener: UnixListener, context: &Arc<Context>) {
+    if context.paths.is_system() {
+        let context = context.clone();
+        tokio::spawn(async move { system::serve(&context).await });
+    }
     let guid = Guid::generate();
     loop {
         match listener.accept().await {
@@ -49,20 +59,32 @@ async fn serve_client(
     guid: Guid<'static>,
     context: Arc<Context>,
 ) -> zbus::Result<()> {
-    let mut changes = context.board.listen();
-    let connection = Builder::unix_stream(stream.into_std()?)
-        .server(guid)
-        .p2p()
+    let changes = context.board.listen();
+    let builder = Builder::unix_stream(stream.into_std()?).server(guid).p2p();
+    signal_changes(with_objects(builder, &context).build().await?, changes, &context).await
+}
+
+fn with_objects<'a>(builder: Builder<'a>, context: &Arc<Context>) -> Builder<'a> {
+    builder
         .serve_at(MANAGER_PATH, Manager(context.clone()))
         .serve_at(MANAGER_PATH, ObjectManager(context.clone()))
         // One interface answers for every application, so a connection costs the same with many.
-        .serve_at_fallback(APPLICATIONS_PATH, Application(context))
-        .build()
-        .await?;
+        .serve_at_fallback(APPLICATIONS_PATH, Application(context.clone()))
+}
+
+/// Runs until the connection ends.
+async fn signal_changes(
+    connection: Connection,
+    mut changes: Receiver<Change>,
+    context: &Arc<Context>,
+) -> zbus::Result<()> {
     let forward = async {
+        for entry in context.board.all() {
+            application::list_object(&connection, &entry.name, context).await?;
+        }
         // A client that falls too far behind is cut off: it could not tell what it had missed.
         while let Ok(change) = changes.recv().await {
-            application::announce(&connection, &change).await?;
+            application::announce(&connection, change, context).await?;
         }
         Ok(())
     };

@@ -155,6 +155,10 @@ impl Hook {
                          empty for a moment\n  allow that with `bpfappctl reload --force` or `apply --force`"
                     )));
                 }
+                before
+                    .members
+                    .iter()
+                    .try_for_each(|member| hooks.units.stop(&member.application))?;
                 self.reattach(before, &mut note, descriptor, mode, hooks)
             }
             _ => (note.write(&self.directory))

@@ -25,6 +25,7 @@ use crate::{
     network::Namespace,
     pending::{Pending, Ticket},
     pins::{self, Pins},
+    systemd::Units,
     worker::Workers,
 };
 
@@ -126,6 +127,7 @@ pub struct Hooks {
     all: Mutex<HashMap<HookId, Arc<Shared>>>,
     chains: Chains,
     workers: Arc<Workers>,
+    units: Arc<Units>,
     /// Passes that may be about to claim a hook.
     arrivals: Arc<Pending>,
     /// Marks this instance's clsact filters.
@@ -134,7 +136,12 @@ pub struct Hooks {
 
 impl Hooks {
     /// Takes over what is attached.
-    pub fn adopt(pins: &Pins, workers: Arc<Workers>, arrivals: Arc<Pending>) -> io::Result<Self> {
+    pub fn adopt(
+        pins: &Pins,
+        workers: Arc<Workers>,
+        units: Arc<Units>,
+        arrivals: Arc<Pending>,
+    ) -> io::Result<Self> {
         let (directory, chains) = (pins.hooks(), Chains::new(pins.chains()));
         let mut all = HashMap::new();
         for id in pins::entries(&directory).iter().filter_map(|name| HookId::parse(name)) {
@@ -142,7 +149,15 @@ impl Hooks {
         }
         let instance = Digest::of(directory.as_os_str().as_encoded_bytes()).short();
         let filter_handle = u32::from_str_radix(&format!("b{}", &instance[..7]), 16).unwrap_or(0xb);
-        Ok(Self { directory, all: Mutex::new(all), chains, workers, arrivals, filter_handle })
+        Ok(Self {
+            directory,
+            all: Mutex::new(all),
+            chains,
+            workers,
+            units,
+            arrivals,
+            filter_handle,
+        })
     }
 
     /// Each application's members of the hooks.

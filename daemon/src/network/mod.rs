@@ -116,6 +116,21 @@ impl Network {
         Ok(())
     }
 
+    /// The applications that select an interface of the daemon's own namespace by its name.
+    pub fn followers_of(&self, ifindex: u32) -> io::Result<Vec<Name>> {
+        self.subscribe(false, false)?;
+        let table = Namespace::open(None)?.map(|own| self.interfaces(&own)).transpose()?;
+        let Some(interface) = table.as_ref().and_then(|table| table.get(&ifindex)) else {
+            return Ok(Vec::new());
+        };
+        let state = self.state.lock();
+        let followers = state
+            .followers
+            .iter()
+            .filter(|(_, links)| links.iter().any(|link| link.interfaces.matches(interface)));
+        Ok(followers.map(|(name, _)| name.clone()).collect())
+    }
+
     pub fn generic_links_besides(&self, application: &Name) -> Vec<NetworkLink> {
         let state = self.state.lock();
         let others = state

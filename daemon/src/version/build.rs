@@ -26,6 +26,8 @@ pub struct Build<'a> {
     /// The old version's object, if it is another and the store has it.
     old_bytecode: Option<Bytecode>,
     plan: Plan,
+    /// It goes back to an earlier version, so changed maps keep what fits and are no reason to refuse.
+    reverting: bool,
 }
 
 impl<'a> Build<'a> {
@@ -33,6 +35,7 @@ impl<'a> Build<'a> {
         record: &'a Record,
         bytecode: &'a Bytecode,
         old: Option<&'a Version>,
+        reverting: bool,
         store: &Store,
     ) -> Result<Self, Fault> {
         let other = old.map(|old| old.application().bytecode).filter(|old| *old != bytecode.digest);
@@ -41,8 +44,8 @@ impl<'a> Build<'a> {
             None => None,
         };
         let before = before(old, bytecode, old_bytecode.as_ref());
-        let plan = plan(&record.application, &bytecode.object, before)?;
-        Ok(Self { record, bytecode, old, old_bytecode, plan })
+        let plan = plan(&record.application, &bytecode.object, before, reverting)?;
+        Ok(Self { record, bytecode, old, old_bytecode, plan, reverting })
     }
 
     pub fn loads_programs(&self) -> bool {
@@ -164,6 +167,7 @@ impl<'a> Build<'a> {
                 TypedMap::open(pinned.id, object, map)?.copy_from(&from)
             };
             match (self.plan.maps[&map.name], map.role) {
+                (Fate::Copy, _) if self.reverting => copy_entries().or(Ok(())),
                 (Fate::Copy, _) => copy_entries(),
                 (Fate::New, Role::Data) => copy_variables(version, object, &map.name, old),
                 _ => Ok(()),

@@ -40,13 +40,14 @@ pub fn plan(
     application: &Application,
     object: &Object,
     old: Option<Old<'_>>,
+    reverting: bool,
 ) -> Result<Plan, Fault> {
     // These hold what the programs were verified with, or the programs themselves.
     let is_part_of_code =
         |map: &&Map| map.role == Role::ReadOnlyData || is_filled_program_array(map);
     let mut maps = BTreeMap::new();
     for map in object.maps.iter().filter(|map| !is_part_of_code(map)) {
-        maps.insert(map.name.clone(), fate(application, object, map, old)?);
+        maps.insert(map.name.clone(), fate(application, object, map, old, reverting)?);
     }
 
     let needed = Instance::all_of(application);
@@ -102,6 +103,7 @@ fn fate(
     object: &Object,
     map: &Map,
     old: Option<Old<'_>>,
+    reverting: bool,
 ) -> Result<Fate, Fault> {
     let Some((old, pinned)) = old.and_then(|old| Some((old, old.version.maps.get(&map.name)?)))
     else {
@@ -117,7 +119,7 @@ fn fate(
         }
         None => changes_by_kernel(pinned, map),
     };
-    match options.on_change {
+    match options.on_change.or(reverting.then_some(OnChange::Copy)) {
         _ if changes.is_empty() => Ok(Fate::Keep),
         _ if map.role == Role::Data => Ok(Fate::New),
         Some(OnChange::Recreate) => Ok(Fate::New),

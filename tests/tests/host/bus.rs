@@ -203,3 +203,57 @@ fn a_silent_or_garbled_client_holds_up_no_other() {
     garbled.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
     rig.run("app", App::fixture("guard").program("guard_xdp"));
 }
+
+#[test]
+fn an_object_can_come_by_descriptor() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    let object = nix::sys::memfd::memfd_create("object", nix::sys::memfd::MFdFlags::MFD_CLOEXEC);
+    let mut object = std::fs::File::from(object.unwrap());
+    object.write_all(&std::fs::read(paths::fixture("guard")).unwrap()).unwrap();
+    let text = guard().bytecode("nowhere.bpf.o").to_string();
+    with_manager(&rig, async |manager| {
+        let with = |object: std::os::fd::OwnedFd| ApplyOptions {
+            object: Some(object.into()),
+            ..Default::default()
+        };
+        let (pipe, _writer) = std::io::pipe().unwrap();
+        let refused = manager.apply("app", &text, with(pipe.into())).await.unwrap_err();
+        assert!(refused.message().contains("not a regular file"), "{refused}");
+        manager.apply("app", &text, with(object.into())).await.unwrap();
+    });
+    rig.restart_daemon();
+    rig.ctl("reload").succeeds();
+    assert!(wire.blocks());
+}
+
+/// `BPFAPP_REGENERATE=1` rewrites the file.
+#[test]
+fn the_reference_is_what_the_daemon_says_of_itself() {
+    let rig = Rig::start();
+    let mut reference =
+        String::from("<!-- Generated from the daemon's code; see docs/dbus.md. -->\n<node>\n");
+    with_manager(&rig, async |manager| {
+        for (path, name) in
+            [(bus::MANAGER_PATH, "org.bpfapp.Manager1"), (bus::APPLICATIONS_PATH, APPLICATION)]
+        {
+            let interface = Some("org.freedesktop.DBus.Introspectable");
+            let reply = manager.inner().connection().call_method(
+                None::<&str>,
+                path,
+                interface,
+                "Introspect",
+                &(),
+            );
+            let xml: String = reply.await.unwrap().body().deserialize().unwrap();
+            let ours = &xml[xml.find(&format!("  <interface name=\"{name}\">")).unwrap()..];
+            reference += ours.split_inclusive("</interface>\n").next().unwrap();
+        }
+    });
+    reference += "</node>\n";
+    let file = paths::work_tree().join("docs/org.bpfapp.Manager1.xml");
+    if std::env::var_os("BPFAPP_REGENERATE").is_some() {
+        std::fs::write(&file, &reference).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(file).unwrap(), reference);
+}

@@ -24,3 +24,4 @@ mod settings;
 mod upgrade;
 mod uprobes;
 mod watching;
+mod way_back;

@@ -70,3 +70,20 @@ fn entries_that_come_and_go_meanwhile_make_none_appear_twice() {
     assert_eq!(distinct.len(), dump.lines().count());
     assert!((20_000..40_000).all(|key| distinct.contains(&*format!("{key}: {{\"packets\":1}}"))));
 }
+
+#[test]
+fn entries_are_set_read_and_deleted_by_type() {
+    let rig = Rig::start();
+    rig.run("app", App::fixture("guard").program("guard_xdp").map("hits", "max_entries = 1"));
+    rig.ctl("map set app hits 0x35 {packets=7}").succeeds();
+    assert_eq!(rig.hits("app", 53), 7);
+    assert_eq!(rig.ctl("map get app hits 53").succeeds().json(), json!({ "packets": 7 }));
+    rig.ctl("map set app hits 54 {packets=1}").fails().says(&["max_entries"]);
+    rig.ctl("map set app hits 53 {pakets=1}").fails().says(&["pakets", "packets"]);
+    rig.ctl("map set app hits -1 {packets=1}").fails().says(&["key"]);
+    rig.ctl("map delete app hits 53").succeeds();
+    assert_eq!(rig.map("app", "hits").keys().len(), 0);
+    rig.ctl("map delete app hits 53").fails().says(&["no entry"]);
+    assert_eq!(rig.ctl("map get app .rodata tag").succeeds().json(), json!(1));
+    rig.ctl("map set app .rodata tag 2").fails().says(&["[globals]"]);
+}

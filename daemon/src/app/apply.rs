@@ -1,0 +1,208 @@
+//! `apply` and `remove`: an application's file in a control directory, and its copy of the object.
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use bpfapp_api::{
+    Application, Bytecode, Definition, Fault, Fragment, Listing, Name,
+    bus::{ApplyOptions, Error},
+};
+
+use super::{App, control::refused, files::read_fragment, no_such_application};
+use crate::{
+    disk::{self, exclude_writers},
+    jobs::Cause,
+    pins,
+    store::Record,
+};
+
+/// A drop-in and its object, as they came.
+pub struct Submission<'a> {
+    pub text: &'a str,
+    pub fragment: Fragment,
+    pub bytecode: Bytecode,
+}
+
+impl App {
+    pub(super) fn apply(&mut self, text: &str, options: ApplyOptions) -> Result<(), Error> {
+        let lasting = options.runtime != Some(true);
+        let file = self.applied_file(!lasting || options.confirm_usec.is_some());
+        let source = options.source.map_or(file.clone(), PathBuf::from);
+        if !source.is_absolute() {
+            return Err(Error::InvalidArgument(format!(
+                "the source {source:?} is not an absolute path"
+            )));
+        }
+        let fragment = Fragment::parse(&source, text).map_err(refused)?;
+        let bytecode = fragment.bytecode().and_then(|at| match options.object {
+            Some(object) => {
+                Bytecode::read_open(at, &File::from(std::os::fd::OwnedFd::from(object)))
+            }
+            None => Bytecode::read(at, exclude_writers),
+        });
+        let submission = Submission { text, fragment, bytecode: bytecode.map_err(refused)? };
+        let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
+        let outcome = match options.confirm_usec {
+            Some(time) => self.start_trial(
+                &submission,
+                lasting,
+                std::time::Duration::from_micros(time),
+                cause,
+            ),
+            None => self.keep(&submission, lasting, cause),
+        };
+        let (kept, original) = (file.to_string_lossy(), source.to_string_lossy());
+        outcome.map_err(|fault| Error::Refused(fault.message.replace(&*kept, &original)))
+    }
+
+    /// Makes `submission` the application's file for good, or until the next boot. Any trial is over.
+    pub(super) fn keep(
+        &mut self,
+        submission: &Submission<'_>,
+        lasting: bool,
+        cause: Cause,
+    ) -> Result<(), Fault> {
+        self.run_and_write(submission, !lasting, cause)?;
+        self.end_trial()?;
+        if lasting {
+            // A runtime file would hide this one.
+            self.remove_applied(true)?;
+        }
+        self.sweep_objects(!lasting);
+        self.pass(Cause::FILES | Cause::RESUME);
+        Ok(())
+    }
+
+    /// The file takes its place only once its version runs, so a refusal has nothing to take back.
+    pub(super) fn run_and_write(
+        &mut self,
+        submission: &Submission<'_>,
+        runtime: bool,
+        cause: Cause,
+    ) -> Result<(), Fault> {
+        let outcome =
+            self.try_and_write(submission, &self.applied_file(runtime), cause | Cause::FILES);
+        outcome.inspect_err(|_| self.sweep_objects(runtime))
+    }
+
+    fn try_and_write(
+        &mut self,
+        submission: &Submission<'_>,
+        file: &Path,
+        cause: Cause,
+    ) -> Result<(), Fault> {
+        let Submission { text, fragment, bytecode } = submission;
+        let copy = format!(
+            "{}/{}/{}",
+            objects_of(&self.name),
+            bytecode.digest.short(),
+            bytecode.file_name()
+        );
+        let text = fragment.relocate(text, &copy)?;
+        let copy = file.with_file_name(copy);
+
+        let listing =
+            Listing { main: Some(file.into()), ..Listing::find(&self.context.paths, &self.name)? };
+        let read = |path: &Path| {
+            if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
+        };
+        let fragments = Definition::fragments(&listing, read);
+        let may_run = Definition::disabled_by(&fragments).is_none()
+            && !self.context.is_disabled_at_boot(&self.name);
+        let definition = Definition::merge(&self.name, fragments)?;
+        let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
+        let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
+        let running = overridden.as_ref().unwrap_or(bytecode);
+        let record = Record::new(Application::bind(&definition, running)?)?;
+
+        let draft = self.draft_of(&record, file);
+        disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
+        disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
+        if may_run {
+            self.install(&record, running, true, cause)?;
+        }
+        (disk::rename(&draft, file).map_err(unwritable(file)))
+            .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
+        self.files.accept(listing);
+        Ok(())
+    }
+
+    /// Where the text of `file` waits until `record` runs.
+    fn draft_of(&self, record: &Record, file: &Path) -> PathBuf {
+        file.with_file_name(objects_of(&self.name)).join(format!("{}.draft", record.digest.short()))
+    }
+
+    /// A crash can come between a version's commit and its file's.
+    pub(super) fn finish_interrupted_apply(&self) {
+        if let Some(version) = self.current()
+            && let Some(file) = version.application().files.first()
+        {
+            let _ = disk::rename(&self.draft_of(&version.record, file), file);
+        }
+        [true, false].into_iter().for_each(|runtime| self.sweep_objects(runtime));
+    }
+
+    pub(super) fn remove(&mut self) -> Result<(), Error> {
+        self.end_trial().map_err(refused)?;
+        let [runtime, lasting] =
+            [true, false].map(|runtime| self.remove_applied(runtime).map_err(refused));
+        let (removed, remaining) = (runtime? | lasting?, self.listing()?.main);
+        let name = &self.name;
+        match remaining {
+            None if !removed => return Err(no_such_application(name)),
+            Some(file) if !removed => {
+                return Err(Error::Refused(format!(
+                    "{name} comes from {}, not from `apply`\n  delete that file, or run `bpfappctl disable {name}`",
+                    file.display()
+                )));
+            }
+            None => {
+                self.set_enable_override(None).map_err(refused)?;
+                self.files.accept(Listing::default());
+            }
+            Some(_) => {}
+        }
+        self.pass(Cause::FILES);
+        self.outcome_of_unloading()
+    }
+
+    pub(super) fn applied_file(&self, runtime: bool) -> PathBuf {
+        self.name.file_in(&self.context.paths.control(runtime))
+    }
+
+    /// Returns whether `apply` had written a file there.
+    pub(super) fn remove_applied(&mut self, runtime: bool) -> Result<bool, Fault> {
+        let file = self.applied_file(runtime);
+        let removed = disk::remove(&file).map_err(unwritable(&file))?;
+        self.files.forget(&file);
+        self.sweep_objects(runtime);
+        Ok(removed)
+    }
+
+    /// Removes the copies of objects that the applied file does not name.
+    pub(super) fn sweep_objects(&self, runtime: bool) {
+        let file = self.applied_file(runtime);
+        let objects = file.with_file_name(objects_of(&self.name));
+        // The file that a trial has displaced may come back.
+        if !objects.exists() || (runtime && self.trial.is_some()) {
+            return;
+        }
+        if !file.exists() {
+            let _ = pins::remove(&objects);
+        } else if let Ok((_, named)) = read_fragment(&file).and_then(|fragment| fragment.bytecode())
+        {
+            disk::sweep(&objects, |copy| named.starts_with(objects.join(copy)));
+        }
+    }
+}
+
+fn objects_of(name: &Name) -> String {
+    format!("{name}.objects")
+}
+
+pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Fault {
+    move |error| Fault::in_file(path, format!("cannot change it: {error}"))
+}

@@ -1,0 +1,138 @@
+//! Which version should run: the declared one, the last good one, or none.
+
+use std::{io, sync::Arc};
+
+use bpfapp_api::{Application, Bytecode, Fault};
+
+use super::{
+    App, Report,
+    files::{Desired, Files},
+};
+use crate::{
+    context::Context,
+    disk::exclude_writers,
+    hooks::Member,
+    jobs::Cause,
+    store::Record,
+    version::{Version, retire},
+};
+
+impl App {
+    /// Takes over what an earlier daemon left.
+    pub(super) fn adopt(&mut self, members: &[Member], cause: Cause) -> io::Result<()> {
+        let Context { pins, store, paths, .. } = &*self.context.clone();
+        let staging = pins.staging(&self.name);
+        // The hooks of a first version that was never committed are not the remains of another.
+        let members = if Version::generation_in(&staging).is_some() { &[] } else { members };
+        let current = Version::adopt(&self.name, pins.current(&self.name), store, members)?;
+        let is_newer =
+            Version::generation_in(&staging) > Some(current.as_ref().map_or(0, |v| v.generation));
+        let staged =
+            if is_newer { Version::adopt(&self.name, staging.clone(), store, &[])? } else { None };
+
+        // Files under /run have rightly gone if nothing runs: the machine has been restarted.
+        let record = current.as_ref().map(|version| version.record.clone());
+        let files = record.or_else(|| store.last_good(&self.name).ok());
+        let files = files.iter().flat_map(|record| record.application.files.clone());
+        self.files = Files::made_of(
+            files.filter(|file| current.is_some() || !file.starts_with(paths.runtime())),
+        );
+        let mut report = self.report();
+        (report.loading, report.unchecked) = (true, true);
+        report.version = current.map(Arc::new);
+        drop(report);
+        self.to_adopt = None;
+        self.read_trial();
+
+        // Some hooks may run the staged version already, so it is finished if it can be.
+        match staged.filter(Version::is_whole) {
+            Some(staged) => drop(self.switch(&staged, false, cause)),
+            None if is_newer => self.relink(cause),
+            None => {}
+        }
+        self.finish_interrupted_apply();
+        retire(&staging)
+    }
+
+    /// Tries the declared version, even if it has failed before.
+    pub(super) fn converge_on_files(&mut self, cause: Cause) {
+        if !self.is_wanted() {
+            return self.unload();
+        }
+        // A change that was refused before a reboot is refused after it.
+        let has_fallback =
+            self.current().is_none() && self.context.store.last_good(&self.name).is_ok();
+        self.refusal = self.install_declared(has_fallback, cause).err();
+        let refused = self.refusal.is_some();
+        self.fall_back(cause);
+        // What fails under the last good version too is no reason to refuse the declared one.
+        let no_better = self.current().is_none() || self.report().failed_links().next().is_some();
+        if has_fallback && refused && no_better {
+            self.refusal = self.install_declared(false, cause).err();
+        }
+    }
+
+    /// The version that the files declare, if they declare one.
+    pub(super) fn declared(&self) -> Result<Option<(Record, Bytecode)>, Fault> {
+        let bytecode = match &self.desired {
+            Some(Desired::Defined(definition)) => (definition.bytecode())
+                .and_then(|at| Bytecode::read(at, exclude_writers))
+                .map(|bytecode| (definition, bytecode)),
+            Some(Desired::Broken(fault)) => Err(fault.clone()),
+            _ => return Ok(None),
+        };
+        self.report().desired_bytecode =
+            bytecode.as_ref().ok().map(|(_, bytecode)| bytecode.digest);
+        let (definition, bytecode) = bytecode?;
+        Ok(Some((Record::new(Application::bind(definition, &bytecode)?)?, bytecode)))
+    }
+
+    /// With `strict`, a version other than the last good one must attach everywhere.
+    fn install_declared(&mut self, strict: bool, cause: Cause) -> Result<(), Fault> {
+        let Some((record, bytecode)) = self.declared()? else { return Ok(()) };
+        let is_last_good = || {
+            self.context.store.last_good(&self.name).is_ok_and(|good| good.digest == record.digest)
+        };
+        self.install(&record, &bytecode, strict && !is_last_good(), cause)
+    }
+
+    /// Loads the last good version if no whole one runs.
+    pub(super) fn fall_back(&mut self, cause: Cause) {
+        let store = &self.context.store;
+        let record = match self.current() {
+            Some(version) if version.is_whole() => return,
+            Some(version) if version.certain => Some(version.record.clone()),
+            _ => store.last_good(&self.name).ok(),
+        };
+        let Some(record) = record else { return };
+        let bytecode = store.bytecode(record.application.bytecode);
+        if let Err(fault) =
+            bytecode.and_then(|bytecode| self.install(&record, &bytecode, false, cause))
+        {
+            // The declared version may still be had from its own files.
+            self.refusal.get_or_insert(fault.clone().passing());
+            self.trouble = Some(fault).filter(|fault| fault.can_pass);
+        }
+    }
+
+    pub(super) fn unload(&mut self) {
+        let Context { pins, store, units, .. } = &*self.context.clone();
+        self.refusal = None;
+        // The units that depend on it go first.
+        let stopped = if self.current().is_some() { units.stop(&self.name) } else { Ok(()) };
+        let unloaded = stopped.and_then(|()| {
+            self.report().switching = true;
+            self.links.release_all()?;
+            retire(&pins.current(&self.name))
+                .map_err(|error| Fault::new(format!("cannot unload: {error}")).passing())?;
+            *self.report() = Report::default();
+            match self.desired {
+                Some(Desired::Gone) => store.forget(&self.name, true),
+                // With a last good version, a broken file would switch it on again.
+                Some(Desired::Off(_)) => store.forget(&self.name, false),
+                _ => Ok(()),
+            }
+        });
+        self.trouble = unloaded.err();
+    }
+}

@@ -1,0 +1,99 @@
+//! Who may do what. The private socket admits only root; on the system bus, polkit decides.
+
+use std::collections::HashMap;
+
+use bpfapp_api::{Name, bus::Error};
+use zbus::{
+    Connection,
+    fdo::DBusProxy,
+    message::{Flags, Header},
+};
+use zbus_polkit::policykit1::{AuthorityProxy, CheckAuthorizationFlags, Subject};
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Manage,
+    /// Maps, globals and drop-in text, of which a fault's message may quote some.
+    Read,
+    WriteMaps,
+}
+
+/// One call, and whoever made it.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    pub connection: &'a Connection,
+    pub header: &'a Header<'a>,
+}
+
+impl Caller<'_> {
+    /// Validates `name`, and lets a rule see it as `application`.
+    pub async fn require_for(self, action: Action, name: &str) -> Result<Name, Error> {
+        let name: Name = name.parse().map_err(Error::InvalidArgument)?;
+        self.require(action, &[("application", &name)]).await.map(|()| name)
+    }
+
+    pub async fn require(self, action: Action, details: &[(&str, &str)]) -> Result<(), Error> {
+        let interactive = self.header.primary().flags().contains(Flags::ALLOW_INTERACTIVE_AUTH);
+        let id = action.id();
+        match self.is_authorised(action, details, interactive).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Error::NotAuthorized(format!(
+                "permission denied\n  run this as root, or have a polkit rule allow {id}"
+            ))),
+            Err(error) => Err(Error::NotAuthorized(format!(
+                "cannot ask polkit about {id}: {error}\n  run this as root"
+            ))),
+        }
+    }
+
+    /// Never prompts.
+    pub async fn may_read(self, application: &str) -> bool {
+        self.is_authorised(Action::Read, &[("application", application)], false)
+            .await
+            .unwrap_or(false)
+    }
+
+    /// Goes by the caller's bus name: a pid could be another process's by the time polkit looks.
+    async fn is_authorised(
+        self,
+        action: Action,
+        details: &[(&str, &str)],
+        interactive: bool,
+    ) -> anyhow::Result<bool> {
+        if !self.connection.is_bus() {
+            return Ok(true);
+        }
+        let sender =
+            self.header.sender().ok_or_else(|| anyhow::anyhow!("the call has no sender"))?;
+        // Root needs no polkit, which may not be installed.
+        if DBusProxy::new(self.connection)
+            .await?
+            .get_connection_unix_user(sender.clone().into())
+            .await?
+            == 0
+        {
+            return Ok(true);
+        }
+        let subject = Subject::new_for_message_header(self.header)?;
+        let flags = match interactive {
+            true => CheckAuthorizationFlags::ALLOW_USER_INTERACTION,
+            false => CheckAuthorizationFlags::empty(),
+        };
+        let details: HashMap<_, _> = details.iter().copied().collect();
+        let authority = AuthorityProxy::new(self.connection).await?;
+        Ok(authority
+            .check_authorization(&subject, action.id(), &details, flags, "")
+            .await?
+            .is_authorized)
+    }
+}
+
+impl Action {
+    fn id(self) -> &'static str {
+        match self {
+            Self::Manage => "org.bpfapp.manage",
+            Self::Read => "org.bpfapp.read",
+            Self::WriteMaps => "org.bpfapp.write-maps",
+        }
+    }
+}

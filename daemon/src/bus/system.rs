@@ -1,0 +1,45 @@
+//! The system bus, which starts after us and may restart under us.
+
+use std::{path::Path, sync::Arc};
+
+use bpfapp_api::bus::SERVICE;
+use tracing::{info, warn};
+use zbus::connection::Builder;
+
+use crate::{
+    context::Context,
+    watch::{Owner, Routes},
+};
+
+const SOCKET: &str = "/run/dbus/system_bus_socket";
+
+/// Holds our name whenever there is a bus. After a failure it waits for the socket to change, or
+/// for the audit.
+pub async fn serve(context: &Arc<Context>) -> ! {
+    let mut last_failure = None;
+    loop {
+        let mut routes = Routes::default();
+        routes.add_file(Path::new(SOCKET));
+        context.watcher.follow(&Owner::SystemBus, routes);
+        let changes = context.board.listen();
+        match super::with_objects(Builder::system(), context).name(SERVICE).build().await {
+            Ok(connection) => {
+                last_failure = None;
+                info!("on the system bus as {SERVICE}");
+                let _ = super::signal_changes(connection, changes, context).await;
+                // The bus may be back already. The pause is in case it keeps throwing us out.
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+            Err(error) => {
+                let failure = Some(error.to_string());
+                if Path::new(SOCKET).exists() && failure != last_failure {
+                    warn!("cannot join the system bus yet: {error}");
+                }
+                last_failure = failure;
+                // A socket appears a moment before it accepts.
+                context.bus_may_be_back.notified().await;
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
