@@ -9,16 +9,19 @@ FLAGS := -O2 -g -Wall -Wextra -Wno-unused-parameter -Werror -target bpf -D__TARG
 EXAMPLES := $(patsubst $(TOP)/ebpf/%.c,$(OUT)/%.o,$(wildcard $(TOP)/ebpf/*.bpf.c))
 FIXTURES := $(patsubst $(TOP)/tests/bpf/%.c,$(OUT)/tests/%.o,$(wildcard $(TOP)/tests/bpf/*.bpf.c $(TOP)/tests/bpf/*/*.bpf.c))
 
+# clang looks for the source lines that it embeds under their shortened names.
+COMPILE := cd $(TOP) && $(CLANG) $(FLAGS)
+
 .PHONY: examples fixtures
 examples: $(EXAMPLES)
 fixtures: $(EXAMPLES) $(FIXTURES)
 
 $(OUT)/tests/%.o: $(TOP)/tests/bpf/%.c
 	@mkdir -p $(@D)
-	$(CLANG) $(FLAGS) $(CPPFLAGS) -c $< -o $@
+	$(COMPILE) $(CPPFLAGS) -c $< -o $@
 
 $(OUT)/%.o: $(TOP)/ebpf/%.c
 	@mkdir -p $(@D)
-	$(CLANG) $(FLAGS) $(CPPFLAGS) -c $< -o $@
+	$(COMPILE) $(CPPFLAGS) -c $< -o $@
 
 -include $(wildcard $(EXAMPLES:.o=.d) $(FIXTURES:.o=.d))

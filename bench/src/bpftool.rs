@@ -16,11 +16,7 @@ pub fn run(arguments: &[&str]) -> Result<String> {
 }
 
 pub fn version() -> Result<String> {
-    Ok(run(&["version"])?
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_owned())
+    Ok(run(&["version"])?.lines().next().unwrap_or_default().to_owned())
 }
 
 /// Commands for one `bpftool batch`, so that any amount of work costs one process.
@@ -33,33 +29,22 @@ pub struct Batch {
 
 impl Batch {
     pub fn new() -> Result<Self> {
-        Ok(Self {
-            pins: sandbox::pin_directory()?,
-            commands: String::new(),
-            programs: 0,
-        })
+        Ok(Self { pins: sandbox::pin_directory()?, commands: String::new(), programs: 0 })
     }
 
     /// Loads an object, with further words for `prog load`, and returns its program's pin.
     pub fn load(&mut self, object: &Path, options: &str) -> PathBuf {
         self.programs += 1;
         let pin = self.pins.path().join(self.programs.to_string());
-        let _ = writeln!(
-            self.commands,
-            "prog load {} {} {options}",
-            object.display(),
-            pin.display()
-        );
+        let _ =
+            writeln!(self.commands, "prog load {} {} {options}", object.display(), pin.display());
         pin
     }
 
     /// Loads an object and pins its maps, and returns the pins of its program and its one map.
     pub fn load_with_map(&mut self, object: &Path, options: &str) -> (PathBuf, PathBuf) {
         let maps = self.pins.path().join("maps");
-        (
-            self.load(object, &format!("pinmaps {} {options}", maps.display())),
-            maps.join("state"),
-        )
+        (self.load(object, &format!("pinmaps {} {options}", maps.display())), maps.join("state"))
     }
 
     /// Attaches to `ethN`. On XDP it replaces what is there.
@@ -82,9 +67,7 @@ impl Batch {
         // A lone command needs no batch, which in 7.5 reports a false error after `autoattach`.
         match commands.lines().count() {
             1 => bpftool.args(commands.split_whitespace()),
-            _ => bpftool
-                .args(["batch", "file"])
-                .arg(sandbox::file(commands)?),
+            _ => bpftool.args(["batch", "file"]).arg(sandbox::file(commands)?),
         };
         Ok(bpftool)
     }

@@ -35,10 +35,7 @@ pub struct DropIn {
 impl DropIn {
     pub fn new(name: &str, object: &Path, links: &str) -> Self {
         let text = format!("bytecode = {object:?}\n[programs.member]\nlinks = [{links}]\n");
-        Self {
-            name: name.to_owned(),
-            text,
-        }
+        Self { name: name.to_owned(), text }
     }
 
     /// The application `app-N`, with priority N.
@@ -85,20 +82,11 @@ impl Daemon {
             .spawn()
             .map(Running)
             .context("cannot start bpfappd")?;
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let socket = root.path().join("run/bpfapp/private");
-        wait_until("bpfappd listens", || {
-            Ok(UnixStream::connect(&socket).is_ok())
-        })?;
+        wait_until("bpfappd listens", || Ok(UnixStream::connect(&socket).is_ok()))?;
         let manager = runtime.block_on(bus::connect(&socket))?;
-        let daemon = Self {
-            manager,
-            runtime,
-            process,
-            root,
-        };
+        let daemon = Self { manager, runtime, process, root };
         fs::create_dir_all(daemon.drop_ins())?;
         Ok(daemon)
     }
@@ -118,9 +106,7 @@ impl Daemon {
 
     /// Calls `Apply` on the held connection.
     pub fn apply(&self, drop_in: &DropIn) -> Result<()> {
-        let call = self
-            .manager
-            .apply(&drop_in.name, &drop_in.text, ApplyOptions::default());
+        let call = self.manager.apply(&drop_in.name, &drop_in.text, ApplyOptions::default());
         let status = self.runtime.block_on(call)?.0;
         ensure!(
             status.state == State::Ready,
@@ -157,21 +143,14 @@ impl Daemon {
             self.ctl(&["reload"]).map(drop)
         })?;
         let ready = self.count_ready()?;
-        ensure!(
-            ready == drop_ins.len(),
-            "{ready} of {} applications are ready",
-            drop_ins.len()
-        );
+        ensure!(ready == drop_ins.len(), "{ready} of {} applications are ready", drop_ins.len());
         Ok(time)
     }
 
     /// Calls `Describe` on the held connection.
     pub fn count_ready(&self) -> Result<usize> {
         let all = self.runtime.block_on(self.manager.describe(&[]))?.0;
-        Ok(all
-            .iter()
-            .filter(|status| status.state == State::Ready)
-            .count())
+        Ok(all.iter().filter(|status| status.state == State::Ready).count())
     }
 
     pub fn remove(&self, drop_in: &DropIn) -> Result<()> {
@@ -214,9 +193,7 @@ impl Daemon {
     pub fn print_log_tail(&self) {
         let log = fs::read_to_string(self.root.path().join("log")).unwrap_or_default();
         let skipped = log.lines().count().saturating_sub(20);
-        log.lines()
-            .skip(skipped)
-            .for_each(|line| eprintln!("bpfappd: {line}"));
+        log.lines().skip(skipped).for_each(|line| eprintln!("bpfappd: {line}"));
     }
 }
 

@@ -1,8 +1,5 @@
 //! Asking the kernel directly, so that no result rests on a contender's own word.
-#![expect(
-    unsafe_code,
-    reason = "libbpf-rs has these calls only for programs that it loaded"
-)]
+#![expect(unsafe_code, reason = "libbpf-rs has these calls only for programs that it loaded")]
 
 use std::{
     io,
@@ -54,9 +51,9 @@ impl Hook {
 
     pub fn program(self, interface: usize) -> Result<OwnedFd> {
         let id = self.program_id(interface)?;
-        Ok(Program::fd_from_id(id.with_context(|| {
-            format!("nothing is attached to eth{interface}")
-        })?)?)
+        Ok(Program::fd_from_id(
+            id.with_context(|| format!("nothing is attached to eth{interface}"))?,
+        )?)
     }
 
     /// Fails unless each of the first `interfaces` has a program.
@@ -83,30 +80,18 @@ pub fn test_run(program: BorrowedFd, packet: &[u8], repeat: u32) -> Result<Run> 
     // SAFETY: `data_in` points to `data_size_in` bytes, and the other pointers are null.
     check(unsafe { libbpf_sys::bpf_prog_test_run_opts(program.as_raw_fd(), &mut options) })
         .context("cannot test-run the program")?;
-    Ok(Run {
-        verdict: options.retval,
-        nanoseconds: options.duration.into(),
-    })
+    Ok(Run { verdict: options.retval, nanoseconds: options.duration.into() })
 }
 
 fn check(code: i32) -> io::Result<()> {
-    if code < 0 {
-        Err(io::Error::from_raw_os_error(-code))
-    } else {
-        Ok(())
-    }
+    if code < 0 { Err(io::Error::from_raw_os_error(-code)) } else { Ok(()) }
 }
 
 /// A counter program's count, over all CPUs.
 pub fn count(map: &impl MapCore) -> Result<u64> {
-    let values = map
-        .lookup_percpu(&0u32.to_ne_bytes(), MapFlags::ANY)?
-        .unwrap_or_default();
+    let values = map.lookup_percpu(&0u32.to_ne_bytes(), MapFlags::ANY)?.unwrap_or_default();
     ensure!(!values.is_empty(), "the counter has no entry");
-    values
-        .iter()
-        .map(|value| Ok(u64::from_ne_bytes(value.as_slice().try_into()?)))
-        .sum()
+    values.iter().map(|value| Ok(u64::from_ne_bytes(value.as_slice().try_into()?))).sum()
 }
 
 /// One of the benchmark's objects, loaded by libbpf in this process.
@@ -114,24 +99,17 @@ pub struct Loaded(Object);
 
 impl Loaded {
     pub fn new(name: &str) -> Result<Self> {
-        let object = ObjectBuilder::default()
-            .open_memory(&sandbox::read_object(name)?)?
-            .load();
+        let object = ObjectBuilder::default().open_memory(&sandbox::read_object(name)?)?.load();
         Ok(Self(object.with_context(|| format!("cannot load {name}"))?))
     }
 
     pub fn program(&self, name: &str) -> Result<OwnedFd> {
         let program = self.0.progs().find(|program| program.name() == name);
-        Ok(program
-            .with_context(|| format!("no program {name}"))?
-            .as_fd()
-            .try_clone_to_owned()?)
+        Ok(program.with_context(|| format!("no program {name}"))?.as_fd().try_clone_to_owned()?)
     }
 
     pub fn map(&self, name: &str) -> Result<MapHandle> {
         let map = self.0.maps().find(|map| map.name() == name);
-        Ok(MapHandle::try_from(
-            &map.with_context(|| format!("no map {name}"))?,
-        )?)
+        Ok(MapHandle::try_from(&map.with_context(|| format!("no map {name}"))?)?)
     }
 }

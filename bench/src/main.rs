@@ -84,11 +84,7 @@ fn describe_run(rounds: u16) -> Result<String> {
     let processor = process::field(&cpuinfo, "model name").unwrap_or(std::env::consts::ARCH);
     let cores = std::thread::available_parallelism()?;
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease")?;
-    let build = if cfg!(debug_assertions) {
-        "debug"
-    } else {
-        "release"
-    };
+    let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     Ok(format!(
         "{processor}, {cores} cores, Linux {}, {}, {build} build. Medians of {rounds} interleaved \
          rounds, with state on tmpfs. A ratio is bpfapp's figure over the baseline's.",

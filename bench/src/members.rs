@@ -40,14 +40,12 @@ impl Filter {
         let port = u16::from_be_bytes([1 + place as u8, rule]);
         match Self::at(place) {
             Self::Source => (source.to_vec(), udp_packet(source, PASSING_PORT)),
-            Self::Port => (
-                u32::from(port).to_ne_bytes().to_vec(),
-                udp_packet(PASSING_SOURCE, port),
-            ),
-            Self::Prefix => (
-                [30u32.to_ne_bytes(), source].concat(),
-                udp_packet(source, PASSING_PORT),
-            ),
+            Self::Port => {
+                (u32::from(port).to_ne_bytes().to_vec(), udp_packet(PASSING_SOURCE, port))
+            }
+            Self::Prefix => {
+                ([30u32.to_ne_bytes(), source].concat(), udp_packet(source, PASSING_PORT))
+            }
         }
     }
 }
@@ -63,12 +61,7 @@ pub fn passing_packet() -> Vec<u8> {
 /// 64 bytes, to an Ethernet address that no interface has.
 fn udp_packet(source: [u8; 4], port: u16) -> Vec<u8> {
     let ethernet = [2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1, 0x08, 0x00];
-    let ip = [
-        &[0x45, 0, 0, 50, 0, 0, 0, 0, 64, 17, 0, 0][..],
-        &source,
-        &[198, 19, 0, 1],
-    ]
-    .concat();
+    let ip = [&[0x45, 0, 0, 50, 0, 0, 0, 0, 64, 17, 0, 0][..], &source, &[198, 19, 0, 1]].concat();
     let udp = [40_000, port, 30, 0].map(u16::to_be_bytes).concat();
     [&ethernet[..], &ip, &udp, &[0; 22]].concat()
 }
@@ -84,11 +77,7 @@ impl Workload {
     /// Such as "1 counter" or "5 filters".
     pub fn label(self, length: usize) -> String {
         let label = format!("{length} {}", self.name());
-        if length == 1 {
-            label.trim_end_matches('s').to_owned()
-        } else {
-            label
-        }
+        if length == 1 { label.trim_end_matches('s').to_owned() } else { label }
     }
 
     fn object(self, place: usize) -> &'static str {
@@ -124,11 +113,7 @@ impl Chain {
         daemon.bring_up(&workload.drop_ins(length)?)?;
         daemon.wait_for_worker_exit()?;
         let maps = (0..length).map(|place| daemon.map(place));
-        Self::checked(
-            workload,
-            Hook::Xdp.program(0)?,
-            maps.collect::<Result<_>>()?,
-        )
+        Self::checked(workload, Hook::Xdp.program(0)?, maps.collect::<Result<_>>()?)
     }
 
     pub fn of_calls(workload: Workload, length: usize) -> Result<Self> {
@@ -141,11 +126,7 @@ impl Chain {
     /// The first member alone.
     pub fn bare(workload: Workload) -> Result<Self> {
         let object = Loaded::new(workload.object(0))?;
-        Self::checked(
-            workload,
-            object.program("member")?,
-            vec![object.map("state")?],
-        )
+        Self::checked(workload, object.program("member")?, vec![object.map("state")?])
     }
 
     fn checked(workload: Workload, program: OwnedFd, maps: Vec<MapHandle>) -> Result<Self> {
@@ -169,16 +150,9 @@ impl Chain {
                     verdict(&Filter::rule(place, 0).1)? == XDP_DROP
                 }
             };
-            ensure!(
-                ran,
-                "member {place} of {} did not run",
-                workload.label(maps.len())
-            );
+            ensure!(ran, "member {place} of {} did not run", workload.label(maps.len()));
         }
-        ensure!(
-            verdict(&passing_packet())? == XDP_PASS,
-            "the chain does not pass the packet"
-        );
+        ensure!(verdict(&passing_packet())? == XDP_PASS, "the chain does not pass the packet");
         Ok(Self { program, maps })
     }
 

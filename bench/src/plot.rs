@@ -30,12 +30,7 @@ pub fn svg(panels: &[Panel]) -> Result<String, fmt::Error> {
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{HEIGHT}" viewBox="0 0 {width} {HEIGHT}" font-family="sans-serif" font-size="12">"#
     )?;
     rectangle(&mut out, (0.0, 0.0), (width, HEIGHT), "white")?;
-    text(
-        &mut out,
-        (MARGIN, 28.0),
-        r#"font-size="15""#,
-        "Nanoseconds a packet (less is better)",
-    )?;
+    text(&mut out, (MARGIN, 28.0), r#"font-size="15""#, "Nanoseconds a packet (less is better)")?;
     for ((name, colour), x) in SERIES.into_iter().zip([width - 190.0, width - 105.0]) {
         rectangle(&mut out, (x, 17.0), (12.0, 12.0), colour)?;
         text(&mut out, (x + 17.0, 28.0), "", name)?;
@@ -49,11 +44,7 @@ pub fn svg(panels: &[Panel]) -> Result<String, fmt::Error> {
 fn draw_panel(out: &mut String, panel: &Panel, left: f64) -> fmt::Result {
     const CENTRED: &str = r#"text-anchor="middle""#;
     let width = PANEL_WIDTH - 2.0 * MARGIN;
-    let highest = panel
-        .bars
-        .iter()
-        .map(|pair| pair.fused.max(pair.calls))
-        .fold(1.0, f64::max);
+    let highest = panel.bars.iter().map(|pair| pair.fused.max(pair.calls)).fold(1.0, f64::max);
     text(out, (left, 66.0), r#"font-weight="bold""#, panel.title)?;
     for (place, pair) in panel.bars.iter().enumerate() {
         let middle = left + width * (place as f64 + 0.5) / panel.bars.len() as f64;
@@ -61,22 +52,12 @@ fn draw_panel(out: &mut String, panel: &Panel, left: f64) -> fmt::Result {
         for ((value, x), (_, colour)) in bars.into_iter().zip(SERIES) {
             let height = TALLEST * value / highest;
             rectangle(out, (x, FLOOR - height), (BAR_WIDTH, height), colour)?;
-            text(
-                out,
-                (x + BAR_WIDTH / 2.0, FLOOR - height - 4.0),
-                CENTRED,
-                format!("{value:.0}"),
-            )?;
+            text(out, (x + BAR_WIDTH / 2.0, FLOOR - height - 4.0), CENTRED, format!("{value:.0}"))?;
         }
         text(out, (middle, FLOOR + 17.0), CENTRED, pair.members)?;
     }
     rectangle(out, (left, FLOOR), (width, 1.0), "black")?;
-    text(
-        out,
-        (left + width / 2.0, FLOOR + 36.0),
-        CENTRED,
-        "programs on the hook",
-    )
+    text(out, (left + width / 2.0, FLOOR + 36.0), CENTRED, "programs on the hook")
 }
 
 fn rectangle(

@@ -6,9 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 /// Returns the command's output, or an error that holds its complaint.
 pub fn run(command: &mut Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot run {command:?}"))?;
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
     let printed = String::from_utf8_lossy(&output.stdout).into_owned();
     ensure!(
         output.status.success(),
@@ -36,13 +34,7 @@ pub fn processor_time(pid: u32) -> Result<u64> {
     let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
     threads
         .filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok())
-        .map(|counts| {
-            Ok(counts
-                .split(' ')
-                .next()
-                .unwrap_or_default()
-                .parse::<u64>()?)
-        })
+        .map(|counts| Ok(counts.split(' ').next().unwrap_or_default().parse::<u64>()?))
         .sum()
 }
 

@@ -25,13 +25,7 @@ const PINS: &str = "/run/pins";
 pub fn enter() -> Result<()> {
     let mount_new = |kind, at| mount(Some(kind), at, Some(kind), MsFlags::empty(), None::<&str>);
     unshare(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET)?;
-    mount(
-        None::<&str>,
-        "/",
-        None::<&str>,
-        MsFlags::MS_REC | MsFlags::MS_PRIVATE,
-        None::<&str>,
-    )?;
+    mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
     mount_new("tmpfs", FILES)?;
     fs::create_dir(PINS)?;
     mount_new("bpf", PINS)?;

@@ -10,11 +10,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(title: &'static str, explanation: &'static str) -> Self {
-        Self {
-            title,
-            explanation,
-            rows: Vec::new(),
-        }
+        Self { title, explanation, rows: Vec::new() }
     }
 
     /// A figure beside its baseline's. `target` is the highest ratio that will do.
@@ -44,9 +40,7 @@ impl Table {
             figure(ours, unit),
             String::new(),
             String::new(),
-            target
-                .map(|limit| format!("≤ {}", figure(limit, unit)))
-                .unwrap_or_default(),
+            target.map(|limit| format!("≤ {}", figure(limit, unit))).unwrap_or_default(),
             verdict(ours, target),
         ]);
     }
@@ -76,9 +70,7 @@ impl fmt::Display for Table {
         writeln!(f, "### {}\n\n{}\n", self.title, self.explanation)?;
         writeln!(f, "| work | bpfapp | baseline | ratio | target | result |")?;
         writeln!(f, "| --- | ---: | ---: | ---: | ---: | --- |")?;
-        self.rows
-            .iter()
-            .try_for_each(|row| writeln!(f, "| {} |", row.join(" | ")))
+        self.rows.iter().try_for_each(|row| writeln!(f, "| {} |", row.join(" | ")))
     }
 }
 
@@ -92,10 +84,7 @@ mod tests {
         table.compare("close", "ms", 5.01, 10.0, Some(0.5));
         table.state("exact", "", 0.0, Some(0.0));
         let text = table.to_string();
-        assert!(
-            text.contains("| close | 5.01 ms | 10 ms | 0.50 | ≤ 0.5 | **missed** |"),
-            "{text}"
-        );
+        assert!(text.contains("| close | 5.01 ms | 10 ms | 0.50 | ≤ 0.5 | **missed** |"), "{text}");
         assert!(text.contains("| exact | 0 |  |  | ≤ 0 | met |"), "{text}");
     }
 }

@@ -31,9 +31,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         daemon.warm_worker()?;
         milliseconds(|| {
             daemon.save(drop_in)?;
-            wait_until("the saved file is attached", || {
-                Ok(Hook::Tcx.program_id(0)?.is_some())
-            })
+            wait_until("the saved file is attached", || Ok(Hook::Tcx.program_id(0)?.is_some()))
         })
     };
     let when_cold = |drop_in: &DropIn| {
@@ -53,13 +51,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     table.compare("TCX, over D-Bus", "ms", bus, baseline, Some(0.5));
     table.compare("TCX, by `bpfappctl`", "ms", ctl, baseline, Some(1.0));
     table.compare("TCX, by saving a file", "ms", saved, baseline, None);
-    table.compare(
-        "TCX, over D-Bus, cold worker",
-        "ms",
-        cold,
-        baseline,
-        Some(2.0),
-    );
+    table.compare("TCX, over D-Bus, cold worker", "ms", cold, baseline, Some(2.0));
 
     let object = sandbox::read_object("counter")?;
     let [baseline, bus, ctl] = sampler.medians([
@@ -83,12 +75,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
 
 fn on_interface(daemon: &Daemon, object: &[u8], hook: Hook, way: Way) -> Result<f64> {
     let _interfaces = Interfaces::at_least(1)?;
-    let time = way(&DropIn::on_hook(
-        0,
-        &sandbox::unseen_object(object)?,
-        hook,
-        "eth0",
-    ))?;
+    let time = way(&DropIn::on_hook(0, &sandbox::unseen_object(object)?, hook, "eth0"))?;
     hook.expect_programs(1)?;
     daemon.clear()?;
     Ok(time)
@@ -96,11 +83,7 @@ fn on_interface(daemon: &Daemon, object: &[u8], hook: Hook, way: Way) -> Result<
 
 fn on_tracepoint(daemon: &Daemon, object: &[u8], way: Way) -> Result<f64> {
     let link = r#"{ name = "syscalls/sys_enter_kill" }"#;
-    let time = way(&DropIn::new(
-        "app-0",
-        &sandbox::unseen_object(object)?,
-        link,
-    ))?;
+    let time = way(&DropIn::new("app-0", &sandbox::unseen_object(object)?, link))?;
     expect_tracer_fires(&daemon.map(0)?)?;
     daemon.clear()?;
     let_tracepoint_go();
@@ -132,9 +115,7 @@ fn expect_tracer_fires(map: &MapHandle) -> Result<()> {
 fn tracer_of_this_process() -> Result<Vec<u8>> {
     const PLACEHOLDER: &[u8; 24] = b"the process to watch...\0";
     let mut object = sandbox::read_object("tracer")?;
-    let at = object
-        .windows(PLACEHOLDER.len())
-        .position(|bytes| bytes == PLACEHOLDER);
+    let at = object.windows(PLACEHOLDER.len()).position(|bytes| bytes == PLACEHOLDER);
     let at = at.context("the tracer has no placeholder")?;
     let namespace = fs::metadata("/proc/self/ns/pid")?;
     let process = [namespace.dev(), namespace.ino(), std::process::id().into()];

@@ -45,10 +45,7 @@ fn add_one(daemon: &Daemon, length: usize) -> Result<f64> {
     daemon.bring_up(&Workload::Counters.drop_ins(length)?)?;
     let before = Hook::Xdp.program_id(0)?;
     let time = daemon.time_ctl_apply(&Workload::Counters.drop_in(length)?)?;
-    ensure!(
-        Hook::Xdp.program_id(0)? != before,
-        "the chain did not change"
-    );
+    ensure!(Hook::Xdp.program_id(0)? != before, "the chain did not change");
     daemon.clear()?;
     Ok(time)
 }

@@ -32,30 +32,10 @@ pub fn run(daemon: &Daemon) -> Result<Table> {
         thread::sleep(Duration::from_secs(2));
         let (wake_ups, busy) = watch(daemon.pid())?;
         let memory = |name| process::megabytes(daemon.pid(), name);
-        table.state(
-            &format!("{label}: resident"),
-            "MB",
-            memory("VmRSS")?,
-            Some(12.0),
-        );
-        table.state(
-            &format!("{label}: anonymous"),
-            "MB",
-            memory("RssAnon")?,
-            Some(4.0),
-        );
-        table.state(
-            &format!("{label}: wake-ups"),
-            "",
-            wake_ups.into(),
-            Some(2.0),
-        );
-        table.state(
-            &format!("{label}: processor time"),
-            "ms",
-            busy.as_secs_f64() * 1e3,
-            None,
-        );
+        table.state(&format!("{label}: resident"), "MB", memory("VmRSS")?, Some(12.0));
+        table.state(&format!("{label}: anonymous"), "MB", memory("RssAnon")?, Some(4.0));
+        table.state(&format!("{label}: wake-ups"), "", wake_ups.into(), Some(2.0));
+        table.state(&format!("{label}: processor time"), "ms", busy.as_secs_f64() * 1e3, None);
     }
     Ok(table)
 }

@@ -33,10 +33,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler, plot: Option<&Path>) -> Result<Tab
         let bars = CHAIN_LENGTHS
             .into_iter()
             .map(|length| measure(daemon, sampler, workload, length, &mut table));
-        panels.push(Panel {
-            title: workload.name(),
-            bars: bars.collect::<Result<_>>()?,
-        });
+        panels.push(Panel { title: workload.name(), bars: bars.collect::<Result<_>>()? });
     }
     if let Some(path) = plot {
         fs::write(path, plot::svg(&panels)?)
@@ -82,9 +79,5 @@ fn measure(
     if (workload, length) == (Workload::Counters, 64) {
         row("the call chain of 10", ten_calls, Some(2.0));
     }
-    Ok(Pair {
-        members: length,
-        fused,
-        calls,
-    })
+    Ok(Pair { members: length, fused, calls })
 }

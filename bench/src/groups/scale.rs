@@ -28,31 +28,14 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         &|| one_for_each_by_bpftool(&object, COUNT),
         &|| one_for_each_by_bpftool(&object, 1),
     ])?;
-    table.compare(
-        "100 TCX applications, one on each",
-        "ms",
-        ours,
-        baseline,
-        Some(0.25),
-    );
-    table.compare(
-        "the same, against a bpftool process for each",
-        "ms",
-        ours,
-        unbatched,
-        None,
-    );
+    table.compare("100 TCX applications, one on each", "ms", ours, baseline, Some(0.25));
+    table.compare("the same, against a bpftool process for each", "ms", ours, unbatched, None);
 
     let [ours, baseline] = sampler.medians([
         &|| {
             bring_up(
                 daemon,
-                &[DropIn::on_hook(
-                    0,
-                    &sandbox::unseen_object(&object)?,
-                    Hook::Tcx,
-                    "eth*",
-                )],
+                &[DropIn::on_hook(0, &sandbox::unseen_object(&object)?, Hook::Tcx, "eth*")],
             )
         },
         &|| bpftool::time_attach(&object, Hook::Tcx, COUNT),
@@ -67,13 +50,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         &|| milliseconds(|| bpftool::run(&["--json", "net", "show"]).map(drop)),
     ])?;
     table.compare("status of 100, over D-Bus", "ms", bus, baseline, Some(1.0));
-    table.compare(
-        "status of 100, by `bpfappctl`",
-        "ms",
-        ctl,
-        baseline,
-        Some(1.0),
-    );
+    table.compare("status of 100, by `bpfappctl`", "ms", ctl, baseline, Some(1.0));
     Ok(table)
 }
 
@@ -106,9 +83,7 @@ fn one_for_each_by_bpftool(object: &[u8], per_process: usize) -> Result<f64> {
         }
     }
     let time = milliseconds(|| {
-        processes
-            .iter_mut()
-            .try_for_each(|command| process::run(command).map(drop))
+        processes.iter_mut().try_for_each(|command| process::run(command).map(drop))
     })?;
     Hook::Tcx.expect_programs(COUNT)?;
     Ok(time)

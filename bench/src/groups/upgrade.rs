@@ -37,10 +37,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
          is one `bpftool batch` process that loads with the pinned map and overwrites the XDP \
          program. bpftool cannot replace a TCX program.",
     );
-    let (xdp, tcx) = (
-        sandbox::read_object("counter")?,
-        sandbox::read_object("counter_tc")?,
-    );
+    let (xdp, tcx) = (sandbox::read_object("counter")?, sandbox::read_object("counter_tc")?);
     let tally = Tally::default();
     let [ours, baseline, ours_on_tcx] = sampler.medians([
         &|| by_daemon(daemon, &xdp, Hook::Xdp, &tally),
@@ -51,12 +48,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     table.state("TCX", "ms", ours_on_tcx, None);
     let missed = format!("packets missed, of {}", tally.sent.get());
     table.state(&missed, "", tally.missed.get() as f64, Some(0.0));
-    table.state(
-        "packets seen twice",
-        "",
-        tally.seen_twice.get() as f64,
-        Some(0.0),
-    );
+    table.state("packets seen twice", "", tally.seen_twice.get() as f64, Some(0.0));
     Ok(table)
 }
 
@@ -69,12 +61,8 @@ fn by_daemon(daemon: &Daemon, object: &[u8], hook: Hook, tally: &Tally) -> Resul
     let (time, sent) = under_traffic(hook, || daemon.time_ctl_apply(&next))?;
     let counted = kernel::count(&daemon.map(0)?)?;
     tally.sent.update(|sum| sum + sent);
-    tally
-        .missed
-        .update(|sum| sum + sent.saturating_sub(counted));
-    tally
-        .seen_twice
-        .update(|sum| sum + counted.saturating_sub(sent));
+    tally.missed.update(|sum| sum + sent.saturating_sub(counted));
+    tally.seen_twice.update(|sum| sum + counted.saturating_sub(sent));
     daemon.clear()?;
     Ok(time)
 }
@@ -89,10 +77,7 @@ fn by_bpftool(object: &[u8]) -> Result<f64> {
     let new = batch.load(&sandbox::unseen_object(object)?, &reuse);
     batch.attach(&new, Hook::Xdp, 0);
     let (time, _) = under_traffic(Hook::Xdp, || batch.time())?;
-    ensure!(
-        kernel::count(&MapHandle::from_pinned_path(map)?)? > 0,
-        "no packet arrived"
-    );
+    ensure!(kernel::count(&MapHandle::from_pinned_path(map)?)? > 0, "no packet arrived");
     Ok(time)
 }
 
@@ -119,9 +104,6 @@ fn under_traffic(hook: Hook, upgrade: impl FnOnce() -> Result<f64>) -> Result<(f
         (time, sender.join().expect("the sender panicked"))
     });
     let result = (time?, sent?);
-    ensure!(
-        hook.program_id(0)? != before,
-        "the old program is still attached"
-    );
+    ensure!(hook.program_id(0)? != before, "the old program is still attached");
     Ok(result)
 }

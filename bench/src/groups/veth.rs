@@ -42,13 +42,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
             .medians([&|| millions_a_second(&to_ours, &ours), &|| {
                 millions_a_second(&to_baseline, &baseline)
             }])?;
-        table.compare(
-            &Workload::Counters.label(length),
-            "Mpps",
-            ours,
-            baseline,
-            None,
-        );
+        table.compare(&Workload::Counters.label(length), "Mpps", ours, baseline, None);
     }
     Ok(table)
 }
