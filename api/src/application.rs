@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use bpfapp_object::{Kind, Role};
+use bpfapp_object::{Kind, Map, Role};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytecode, Definition, Digest, Fault, Link, Listing, Name, Origin,
+    Bytecode, Definition, Digest, Fault, Link, Listing, MapOptions, Name, Origin, Table,
     fault::choices,
-    file::unguarded,
+    file::{Guard, unguarded},
     tree::{Field, Node, quote},
 };
 
@@ -56,18 +56,10 @@ pub struct Global {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MapOptions {
-    pub max_entries: Option<u32>,
-    pub on_change: Option<OnChange>,
-}
-
-/// What an upgrade may do with a map whose definition has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OnChange {
-    Recreate,
-    Copy,
+/// An application, and the tables that its maps' [`crate::Entries`] describe.
+pub struct Bound {
+    pub application: Application,
+    pub tables: BTreeMap<Digest, Table>,
 }
 
 impl Application {
@@ -75,10 +67,15 @@ impl Application {
     pub fn check(file: &std::path::Path) -> Result<Self, Fault> {
         let (name, listing) = Listing::of_file(file)?;
         let definition = Definition::read(&name, &listing, unguarded)?;
-        Self::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?)
+        Ok(Self::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?, unguarded)?
+            .application)
     }
 
-    pub fn bind(definition: &Definition, bytecode: &Bytecode) -> Result<Self, Fault> {
+    pub fn bind(
+        definition: &Definition,
+        bytecode: &Bytecode,
+        guard: Guard,
+    ) -> Result<Bound, Fault> {
         let fields = definition.fields()?;
         let entries = |key| Ok::<_, Fault>(fields.read(key, Field::table)?.into_iter().flatten());
         let (bytecode_origin, _) = definition.bytecode()?;
@@ -109,23 +106,29 @@ impl Application {
 
         let mut maps: BTreeMap<_, _> =
             bytecode.object.maps.iter().map(|map| (map.name.clone(), Default::default())).collect();
+        let mut tables = BTreeMap::new();
         for (name, node) in entries("maps")? {
-            maps.insert(name.clone(), map_options(name, node, bytecode)?);
+            let map = declared_map(name, node, bytecode)?;
+            let (options, table) =
+                MapOptions::read(node, &definition.name, &bytecode.object, map, guard)?;
+            tables.extend(options.entries.as_ref().map(|entries| entries.digest).zip(table));
+            maps.insert(name.clone(), options);
         }
 
-        Ok(Self {
+        let application = Self {
             name: definition.name.clone(),
             description: fields.read("description", Field::text)?.unwrap_or_default().into(),
             files: definition.files.clone(),
             bytecode: bytecode.digest,
             bytecode_origin,
             bytecode_name: bytecode.file_name().into(),
-            text: definition.to_portable_toml(),
+            text: definition.to_portable_toml(&maps),
             rolled_back: fields.read("rolled_back", Field::boolean)?.unwrap_or(false),
             programs,
             globals,
             maps,
-        })
+        };
+        Ok(Bound { application, tables })
     }
 
     /// Whether the two differ at most in which files, and which lines of them, they came from.
@@ -199,16 +202,9 @@ fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault>
     Ok(Global { map: found.map.clone(), offset: found.offset, bytes })
 }
 
-fn map_options(name: &str, node: &Node, bytecode: &Bytecode) -> Result<MapOptions, Fault> {
+fn declared_map<'a>(name: &str, node: &Node, bytecode: &'a Bytecode) -> Result<&'a Map, Fault> {
     let declared = || bytecode.object.maps.iter().filter(|map| matches!(map.role, Role::Declared));
-    if !declared().any(|map| map.name == name) {
-        let has = choices(declared().map(|map| &map.name));
-        return Err(not_in_object("map", name, node, bytecode, &has));
-    }
-    let fields = node.fields(format_args!("map {name}"), &["max_entries", "on_change"])?;
-    let on_change = [("recreate", OnChange::Recreate), ("copy", OnChange::Copy)];
-    Ok(MapOptions {
-        max_entries: fields.read("max_entries", |field| field.integer(1, u32::MAX))?,
-        on_change: fields.read("on_change", |field| field.choice(&on_change))?,
+    declared().find(|map| map.name == name).ok_or_else(|| {
+        not_in_object("map", name, node, bytecode, &choices(declared().map(|map| &map.name)))
     })
 }

@@ -1,13 +1,14 @@
 //! An application's files, merged.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fmt::Write,
     ops::Range,
     path::{Path, PathBuf},
 };
 
 use crate::{
-    Fault, Listing, Name, Origin,
+    Fault, Listing, MapOptions, Name, Origin,
     file::{self, Guard, MAX_DROP_IN_BYTES},
     search::is_mask,
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
@@ -32,11 +33,7 @@ impl Fragment {
             Fault::in_file(path, format!("cannot read it: {error}"))
                 .passing_if(file::can_pass(&error))
         })?;
-        String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|byte| *byte == b'\n').count();
-            Origin { file: path.into(), line }.fault("this is not UTF-8 text\n  save it as UTF-8")
-        })
+        file::text(path, bytes)
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, Fault> {
@@ -81,20 +78,28 @@ impl Fragment {
 
 /// Tells `changed` of each path but the object's: where it stood, and what it now is.
 fn make_paths_absolute(root: &mut Node, mut changed: impl FnMut(Range<usize>, &str)) {
-    let Some(Node { value: Value::Table(programs), .. }) = root.get_mut("programs") else { return };
-    for links in programs.values_mut().filter_map(|program| program.get_mut("links")) {
-        for link in
-            links.items_mut().iter_mut().flat_map(|link| link.fields_mut(&["netns", "target"]))
+    let mut resolve = |node: &mut Node, is_path: fn(&str) -> bool| {
+        if let Value::Text(path) = &mut node.value
+            && is_path(path)
         {
-            // With no slash it names a namespace or a library.
-            if let Value::Text(path) = &mut link.value
-                && path.contains('/')
-            {
-                *path = link.origin.resolve(path).to_string_lossy().into();
-                changed(link.span.clone(), path);
-            }
+            *path = node.origin.resolve(path).to_string_lossy().into();
+            changed(node.span.clone(), path);
         }
+    };
+    for links in children(root, "programs").filter_map(|program| program.get_mut("links")) {
+        let places =
+            links.items_mut().iter_mut().flat_map(|link| link.fields_mut(&["netns", "target"]));
+        // With no slash it names a namespace or a library.
+        places.for_each(|place| resolve(place, |text| text.contains('/')));
     }
+    children(root, "maps")
+        .filter_map(|map| map.get_mut("entries_file"))
+        .for_each(|file| resolve(file, |_| true));
+}
+
+/// The values in the table under `key`.
+fn children<'a>(root: &'a mut Node, key: &str) -> impl Iterator<Item = &'a mut Node> + use<'a> {
+    root.get_mut(key).and_then(Node::table_mut).into_iter().flat_map(Table::values_mut)
 }
 
 fn bytecode_node(root: &Node) -> Result<&Node, Fault> {
@@ -148,8 +153,9 @@ impl Definition {
         // What was rolled back to has its overrides merged in already.
         let takes_overrides = merged.flag("rolled_back") != Some(true);
         for fragment in fragments.filter(|_| takes_overrides) {
-            let root = fragment?.root;
+            let mut root = fragment?.root;
             files.push(root.origin.file.to_path_buf());
+            merge_entries(&mut merged.root, &mut root);
             overlay(&mut merged.root, root);
         }
         Ok(Self { name: name.clone(), files, merged })
@@ -158,6 +164,14 @@ impl Definition {
     /// The object's path and where it is set.
     pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
         self.merged.bytecode()
+    }
+
+    /// The files that maps take their entries from.
+    pub fn entries_files(&self) -> Vec<PathBuf> {
+        let maps = self.merged.root.get("maps").and_then(|maps| maps.field("maps").table().ok());
+        let files =
+            maps.into_iter().flat_map(Table::values).filter_map(|map| map.get("entries_file"));
+        files.filter_map(|file| Some(file.origin.resolve(file.field("").text().ok()?))).collect()
     }
 
     pub(crate) fn origin(&self) -> &Origin {
@@ -179,15 +193,42 @@ impl Definition {
         text
     }
 
-    /// What the files say apart from the object, as TOML that means the same in any directory.
-    pub(crate) fn to_portable_toml(&self) -> String {
+    /// What the files say apart from the object, as TOML that means the same in any directory that
+    /// has the declared entries of `maps` as files.
+    pub(crate) fn to_portable_toml(&self, maps: &BTreeMap<String, MapOptions>) -> String {
         let (mut text, mut root) = (String::new(), self.merged.root.clone());
         make_paths_absolute(&mut root, |_, _| {});
+        for (name, map) in root.get_mut("maps").and_then(Node::table_mut).into_iter().flatten() {
+            let file = maps[name]
+                .entries
+                .as_ref()
+                .map(|entries| Node { value: Value::Text(entries.file_name()), ..map.clone() });
+            if let Some(table) = map.table_mut() {
+                table.retain(|key, _| !matches!(key.as_str(), "entries" | "default_value"));
+                table.extend(file.map(|file| ("entries_file".into(), file)));
+            }
+        }
         if let Value::Table(mut table) = root.value {
             table.retain(|key, _| !matches!(key.as_str(), "bytecode" | "enable" | "rolled_back"));
             write_table(&mut text, "", &table, &|_| String::new());
         }
         text
+    }
+}
+
+/// Puts the entries of `base` before those of `over`, less the keys that `over` spells the same.
+/// Keys that only their type shows to be the same are settled when that is known.
+fn merge_entries(base: &mut Node, over: &mut Node) {
+    for (name, map) in over.get_mut("maps").and_then(Node::table_mut).into_iter().flatten() {
+        let earlier = base.get_mut("maps").and_then(|maps| maps.get_mut(name)?.get_mut("entries"));
+        let (Some(earlier), Some(later)) = (earlier, map.get_mut("entries")) else { continue };
+        let key = |entry: &Node| entry.get("key").map(Node::to_toml);
+        let replaced: BTreeSet<_> = later.items_mut().iter().filter_map(key).collect();
+        let kept = earlier
+            .items_mut()
+            .iter()
+            .filter(|entry| key(entry).is_none_or(|key| !replaced.contains(&key)));
+        later.value = Value::List(kept.chain(&*later.items_mut()).cloned().collect());
     }
 }
 

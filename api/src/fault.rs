@@ -41,15 +41,22 @@ pub struct Fault {
     pub message: String,
     /// The cause may go away with no edit, so it is worth trying again.
     pub can_pass: bool,
+    /// Nothing is wrong: something else has yet to arrive, and will say so.
+    pub is_awaited: bool,
 }
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), can_pass: false }
+        Self { message: message.into(), can_pass: false, is_awaited: false }
     }
 
     pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
         Self::new(format!("{}: {message}", path.display()))
+    }
+
+    #[must_use]
+    pub fn awaited(self) -> Self {
+        Self { is_awaited: true, ..self }
     }
 
     #[must_use]

@@ -7,7 +7,10 @@ use std::{
     path::Path,
 };
 
+use crate::{Fault, Origin};
+
 pub const MAX_DROP_IN_BYTES: u64 = 1 << 20;
+pub const MAX_ENTRIES_BYTES: u64 = 256 << 20;
 pub const MAX_OBJECT_BYTES: u64 = 64 << 20;
 
 /// Decides whether an opened file may be read now.
@@ -46,6 +49,14 @@ pub fn read(path: &Path, limit: u64, guard: Guard) -> io::Result<Vec<u8>> {
     file.take(limit + 1).read_to_end(&mut bytes)?;
     check_size(bytes.len() as u64, limit)?;
     Ok(bytes)
+}
+
+pub(crate) fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Fault> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|byte| *byte == b'\n').count();
+        Origin { file: path.into(), line }.fault("this is not UTF-8 text\n  save it as UTF-8")
+    })
 }
 
 /// Whether a failed [`read`] may succeed later with the same file.

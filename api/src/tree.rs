@@ -48,11 +48,15 @@ impl Node {
         source.node(0, DeValue::parse(text).ok()?).ok()
     }
 
-    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+    pub fn table_mut(&mut self) -> Option<&mut Table> {
         match &mut self.value {
-            Value::Table(table) => table.get_mut(key),
+            Value::Table(table) => Some(table),
             _ => None,
         }
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        self.table_mut()?.get_mut(key)
     }
 
     /// The items of a list; a lone value is a list of one.
@@ -64,11 +68,7 @@ impl Node {
     }
 
     pub fn fields_mut<'a>(&'a mut self, keys: &'a [&str]) -> impl Iterator<Item = &'a mut Self> {
-        let table = match &mut self.value {
-            Value::Table(table) => Some(table),
-            _ => None,
-        };
-        table
+        self.table_mut()
             .into_iter()
             .flatten()
             .filter(|(key, _)| keys.contains(&key.as_str()))

@@ -21,7 +21,12 @@ fn merge(texts: &[&str]) -> Result<Definition, Fault> {
 fn bind(object: &str, texts: &[&str]) -> Result<Application, Fault> {
     let main = format!("bytecode = {:?}\n{}", example(object), texts[0]);
     let definition = merge(&[&[main.as_str()], &texts[1..]].concat())?;
-    Application::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?)
+    Ok(Application::bind(
+        &definition,
+        &Bytecode::read(definition.bytecode()?, unguarded)?,
+        unguarded,
+    )?
+    .application)
 }
 
 fn interfaces(keys: &str) -> bpfapp_api::Interfaces {

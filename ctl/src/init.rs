@@ -95,7 +95,7 @@ fn is_valid(bytecode: &Bytecode, program: &Program, links: &str) -> bool {
     let text = format!("bytecode = \"-\"\nprograms.{}.links = {links}", key(&program.name));
     let fragments = vec![Fragment::parse(Path::new("trial.toml"), &text)];
     let definition = "trial".parse().ok().and_then(|name| Definition::merge(&name, fragments).ok());
-    definition.is_some_and(|definition| Application::bind(&definition, bytecode).is_ok())
+    definition.is_some_and(|definition| Application::bind(&definition, bytecode, unguarded).is_ok())
 }
 
 fn example_link(program: &Program) -> Option<&'static str> {

@@ -177,6 +177,7 @@ impl Context {
             }
             self.store.collect(in_use);
             self.hooks.tidy();
+            crate::version::sharing::sweep_marks(self);
         }
         self.workers.dismiss_idle();
         sys::return_free_memory();

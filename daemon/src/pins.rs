@@ -36,6 +36,15 @@ impl Pins {
         self.root.join("staging").join(escape(name))
     }
 
+    /// The marks of the applications that use maps of `owner`.
+    pub fn users(&self, owner: &Name) -> PathBuf {
+        self.all_users().join(escape(owner))
+    }
+
+    pub fn all_users(&self) -> PathBuf {
+        self.root.join("users")
+    }
+
     pub fn hooks(&self) -> PathBuf {
         self.root.join("hooks")
     }

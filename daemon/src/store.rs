@@ -2,16 +2,18 @@
 //! one before it.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use bpfapp_api::{Application, Bytecode, Digest, Fault, Name, Paths};
+use bpfapp_api::{
+    Application, Bound, Bytecode, Definition, Digest, Entries, Fault, Name, Paths, Table,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{disk, pins::entries};
+use crate::{disk, maps::Declared, pins::entries};
 
 const FORMAT: u32 = 1;
 
@@ -28,15 +30,27 @@ struct Stored {
     application: Arc<Application>,
 }
 
-impl Record {
-    pub fn new(application: Application) -> Result<Self, Fault> {
+/// A record with all that it refers to.
+pub struct Candidate {
+    pub record: Record,
+    pub bytecode: Arc<Bytecode>,
+    /// The declared entries, unless they are in the store already.
+    tables: BTreeMap<Digest, Table>,
+}
+
+impl Candidate {
+    pub fn bind(definition: &Definition, bytecode: Arc<Bytecode>) -> Result<Self, Fault> {
+        let Bound { application, tables } =
+            Application::bind(definition, &bytecode, disk::exclude_writers)?;
         let application = Arc::new(application);
         let bytes = encode(&application).map_err(|error| {
             application.bytecode_origin.fault(format!("cannot record the application: {error}"))
         })?;
-        Ok(Self { digest: Digest::of(&bytes), application })
+        Ok(Self { record: Record { digest: Digest::of(&bytes), application }, bytecode, tables })
     }
+}
 
+impl Record {
     /// Whether `apply --runtime` wrote one of its files, so that it must not outlive the boot.
     pub fn is_runtime(&self, paths: &Paths) -> bool {
         self.application.files.iter().any(|file| file.starts_with(paths.control(true)))
@@ -61,9 +75,14 @@ impl Store {
         Self { objects, records, good, previous }
     }
 
-    /// Keeps all that is needed to run `record` again.
-    pub fn put(&self, record: &Record, bytecode: &Bytecode) -> Result<(), Fault> {
-        disk::ensure(&self.objects.join(bytecode.digest.to_string()), &bytecode.bytes)
+    /// Keeps all that is needed to run the candidate again.
+    pub fn put(&self, Candidate { record, bytecode, tables }: &Candidate) -> Result<(), Fault> {
+        let tables = tables.iter().map(|(digest, table)| (digest, &table.0));
+        let mut objects = [(&bytecode.digest, &bytecode.bytes)].into_iter().chain(tables);
+        objects
+            .try_for_each(|(digest, bytes)| {
+                disk::ensure(&self.objects.join(digest.to_string()), bytes)
+            })
             .and_then(|()| encode(&record.application))
             .and_then(|bytes| disk::ensure(&self.record_path(record.digest), &bytes))
             .map_err(|error| self.unwritable(&error))
@@ -73,16 +92,29 @@ impl Store {
         self.records.join(digest.to_string())
     }
 
-    pub fn has_bytecode(&self, digest: Digest) -> bool {
+    pub fn has_object(&self, digest: Digest) -> bool {
         self.objects.join(digest.to_string()).exists()
     }
 
     pub fn bytecode(&self, digest: Digest) -> Result<Bytecode, Fault> {
+        Bytecode::parse(self.objects.join(digest.to_string()), self.object(digest)?)
+    }
+
+    pub fn declared(&self, entries: &Entries) -> Result<Declared, Fault> {
+        Ok(Declared { entries: entries.clone(), table: Table(self.object(entries.digest)?) })
+    }
+
+    pub fn candidate(&self, record: Record) -> Result<Candidate, Fault> {
+        let mut bytecode = self.bytecode(record.application.bytecode)?;
+        bytecode.path.set_file_name(&record.application.bytecode_name);
+        Ok(Candidate { record, bytecode: bytecode.into(), tables: BTreeMap::new() })
+    }
+
+    fn object(&self, digest: Digest) -> Result<Vec<u8>, Fault> {
         let path = self.objects.join(digest.to_string());
-        let bytes = read_checked(&path, digest).map_err(|error| {
-            Fault::in_file(&path, format!("cannot read the stored object: {error}")).passing()
-        })?;
-        Bytecode::parse(path, bytes)
+        read_checked(&path, digest).map_err(|error| {
+            Fault::in_file(&path, format!("cannot read it from the store: {error}")).passing()
+        })
     }
 
     /// The record that a symbolic link names.
@@ -166,7 +198,14 @@ impl Store {
                 Err(_) => return,
             }
         }
-        let digests = wanted.iter().flat_map(|record| [record.digest, record.application.bytecode]);
+        let digests = wanted.iter().flat_map(|record| {
+            let tables = record
+                .application
+                .maps
+                .values()
+                .filter_map(|map| Some(map.entries.as_ref()?.digest));
+            tables.chain([record.digest, record.application.bytecode])
+        });
         let digests: HashSet<std::ffi::OsString> =
             digests.map(|digest| digest.to_string().into()).collect();
         for directory in [&self.objects, &self.records] {

@@ -4,7 +4,6 @@
 use std::{
     ffi::{CString, c_int},
     io,
-    num::NonZeroUsize,
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -13,20 +12,18 @@ use std::{
     ptr,
 };
 
-use libbpf_rs::{MapCore, MapHandle};
 use libbpf_sys::{
     BPF_TC_EGRESS, BPF_TC_F_REPLACE, BPF_TC_INGRESS, bpf_link_create_opts, bpf_link_info,
     bpf_prog_info, bpf_tc_hook, bpf_tc_opts,
 };
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use tokio::io::{Interest, unix::AsyncFd};
 
 /// Both libbpf and libc return a negative number and set errno.
-fn check(result: c_int) -> io::Result<c_int> {
+pub fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-fn raw(fd: impl AsFd) -> c_int {
+pub fn raw(fd: impl AsFd) -> c_int {
     fd.as_fd().as_raw_fd()
 }
 
@@ -203,75 +200,6 @@ pub fn remove_filter(address: FilterAddress) -> io::Result<()> {
     let (hook, filter) = address.for_libbpf();
     // SAFETY: both structures state their sizes.
     check(unsafe { libbpf_sys::bpf_tc_detach(&hook, &filter) }).map(drop)
-}
-
-/// Where a batched read of a map has got to.
-pub struct Cursor(Option<Vec<u8>>);
-
-impl Cursor {
-    pub const START: Self = Self(None);
-}
-
-/// Reads the next entries into `keys` and `values`. Returns how many, and whether they were the last.
-///
-/// # Panics
-/// If `values` lacks room for as many entries as `keys` has.
-pub fn read_batch(
-    map: &MapHandle,
-    cursor: &mut Cursor,
-    keys: &mut [u8],
-    values: &mut [u8],
-) -> io::Result<(usize, bool)> {
-    let room = keys.len() / map.key_size() as usize;
-    assert!(values.len() >= room * bytes_per_entry(map)?);
-    let (mut count, mut next) = (room as u32, vec![0_u8; map.key_size().max(8) as usize]);
-    let from = cursor.0.as_mut().map_or(ptr::null_mut(), |from| from.as_mut_ptr());
-    // SAFETY: both buffers have room for `count` entries, and each cursor for a key or a bucket.
-    let result = check(unsafe {
-        let (next, keys, values) =
-            (next.as_mut_ptr().cast(), keys.as_mut_ptr().cast(), values.as_mut_ptr().cast());
-        libbpf_sys::bpf_map_lookup_batch(
-            raw(map),
-            from.cast(),
-            next,
-            keys,
-            values,
-            &mut count,
-            ptr::null(),
-        )
-    });
-    match result {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => {
-            cursor.0 = Some(next);
-            Ok((count as usize, result.is_err()))
-        }
-    }
-}
-
-/// The bytes that the kernel transfers for one entry's value, on all CPUs.
-pub fn bytes_per_entry(map: &MapHandle) -> io::Result<usize> {
-    let size = map.value_size() as usize;
-    if !map.map_type().is_percpu() {
-        return Ok(size);
-    }
-    Ok(size.next_multiple_of(8) * libbpf_rs::num_possible_cpus().map_err(io::Error::other)?)
-}
-
-/// Writes part of the one value of a mappable array, while programs go on writing the rest.
-pub fn write_in_place(map: &impl AsFd, size: usize, offset: usize, bytes: &[u8]) -> io::Result<()> {
-    assert!(offset + bytes.len() <= size, "a variable lies inside its section");
-    let length = NonZeroUsize::new(size).ok_or(io::ErrorKind::InvalidInput)?;
-    // SAFETY: the mapping is new and `size` bytes long, and only raw pointers touch it.
-    unsafe {
-        let start = mmap(None, length, ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, map, 0)?;
-        ptr::copy_nonoverlapping(
-            bytes.as_ptr(),
-            start.as_ptr().cast::<u8>().add(offset),
-            bytes.len(),
-        );
-        Ok(munmap(start, size)?)
-    }
 }
 
 /// Returns once every program that was running has finished.

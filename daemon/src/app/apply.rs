@@ -4,10 +4,11 @@ use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use bpfapp_api::{
-    Application, Bytecode, Definition, Fault, Fragment, Listing, Name,
+    Bytecode, Definition, Fault, Fragment, Listing, Name,
     bus::{ApplyOptions, Error},
 };
 
@@ -16,14 +17,14 @@ use crate::{
     disk::{self, exclude_writers},
     jobs::Cause,
     pins,
-    store::Record,
+    store::{Candidate, Record},
 };
 
 /// A drop-in and its object, as they came.
 pub struct Submission<'a> {
     pub text: &'a str,
     pub fragment: Fragment,
-    pub bytecode: Bytecode,
+    pub bytecode: Arc<Bytecode>,
 }
 
 impl App {
@@ -43,7 +44,7 @@ impl App {
             }
             None => Bytecode::read(at, exclude_writers),
         });
-        let submission = Submission { text, fragment, bytecode: bytecode.map_err(refused)? };
+        let submission = Submission { text, fragment, bytecode: bytecode.map_err(refused)?.into() };
         let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
         let outcome = match options.confirm_usec {
             Some(time) => self.start_trial(
@@ -95,12 +96,7 @@ impl App {
         cause: Cause,
     ) -> Result<(), Fault> {
         let Submission { text, fragment, bytecode } = submission;
-        let copy = format!(
-            "{}/{}/{}",
-            objects_of(&self.name),
-            bytecode.digest.short(),
-            bytecode.file_name()
-        );
+        let copy = self.object_copy(bytecode);
         let text = fragment.relocate(text, &copy)?;
         let copy = file.with_file_name(copy);
 
@@ -115,19 +111,27 @@ impl App {
         let definition = Definition::merge(&self.name, fragments)?;
         let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
         let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
-        let running = overridden.as_ref().unwrap_or(bytecode);
-        let record = Record::new(Application::bind(&definition, running)?)?;
+        let candidate =
+            Candidate::bind(&definition, overridden.map_or(bytecode.clone(), Arc::new))?;
 
-        let draft = self.draft_of(&record, file);
+        let draft = self.draft_of(&candidate.record, file);
         disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
         disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
-        if may_run {
-            self.install(&record, running, true, cause)?;
+        if may_run
+            && let Err(fault) = self.install(&candidate, true, cause)
+            && !fault.is_awaited
+        {
+            return Err(fault);
         }
         (disk::rename(&draft, file).map_err(unwritable(file)))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
         self.files.accept(listing);
         Ok(())
+    }
+
+    /// Where an applied drop-in's object is kept, from the control directory.
+    pub(super) fn object_copy(&self, bytecode: &Bytecode) -> String {
+        format!("{}/{}/{}", objects_of(&self.name), bytecode.digest.short(), bytecode.file_name())
     }
 
     /// Where the text of `file` waits until `record` runs.

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use bpfapp_api::{Application, Bytecode, Fault};
+use bpfapp_api::{Bytecode, Fault};
 
 use super::{
     App, Report,
@@ -13,8 +13,8 @@ use crate::{
     disk::exclude_writers,
     hooks::Member,
     jobs::Cause,
-    store::Record,
-    version::{Version, retire},
+    store::Candidate,
+    version::{Version, retire, sharing},
 };
 
 impl App {
@@ -73,7 +73,7 @@ impl App {
     }
 
     /// The version that the files declare, if they declare one.
-    pub(super) fn declared(&self) -> Result<Option<(Record, Bytecode)>, Fault> {
+    pub(super) fn declared(&self) -> Result<Option<Candidate>, Fault> {
         let bytecode = match &self.desired {
             Some(Desired::Defined(definition)) => (definition.bytecode())
                 .and_then(|at| Bytecode::read(at, exclude_writers))
@@ -84,33 +84,39 @@ impl App {
         self.report().desired_bytecode =
             bytecode.as_ref().ok().map(|(_, bytecode)| bytecode.digest);
         let (definition, bytecode) = bytecode?;
-        Ok(Some((Record::new(Application::bind(definition, &bytecode)?)?, bytecode)))
+        Candidate::bind(definition, bytecode.into()).map(Some)
     }
 
     /// With `strict`, a version other than the last good one must attach everywhere.
     fn install_declared(&mut self, strict: bool, cause: Cause) -> Result<(), Fault> {
-        let Some((record, bytecode)) = self.declared()? else { return Ok(()) };
+        let Some(candidate) = self.declared()? else { return Ok(()) };
         let is_last_good = || {
-            self.context.store.last_good(&self.name).is_ok_and(|good| good.digest == record.digest)
+            self.context
+                .store
+                .last_good(&self.name)
+                .is_ok_and(|good| good.digest == candidate.record.digest)
         };
-        self.install(&record, &bytecode, strict && !is_last_good(), cause)
+        self.install(&candidate, strict && !is_last_good(), cause)
     }
 
     /// Loads the last good version if no whole one runs.
     pub(super) fn fall_back(&mut self, cause: Cause) {
         let store = &self.context.store;
         let record = match self.current() {
-            Some(version) if version.is_whole() => return,
+            Some(version)
+                if version.is_whole() && !sharing::is_outdated(&version, &self.context) =>
+            {
+                return;
+            }
             Some(version) if version.certain => Some(version.record.clone()),
             _ => store.last_good(&self.name).ok(),
         };
         let Some(record) = record else { return };
-        let bytecode = store.bytecode(record.application.bytecode);
         if let Err(fault) =
-            bytecode.and_then(|bytecode| self.install(&record, &bytecode, false, cause))
+            store.candidate(record).and_then(|candidate| self.install(&candidate, false, cause))
         {
             // The declared version may still be had from its own files.
-            self.refusal.get_or_insert(fault.clone().passing());
+            self.refusal.get_or_insert(fault.clone().passing_if(!fault.is_awaited));
             self.trouble = Some(fault).filter(|fault| fault.can_pass);
         }
     }

@@ -53,16 +53,15 @@ pub fn read_fragment(path: &Path) -> Result<Fragment, Fault> {
 #[derive(Default)]
 pub struct Files {
     pub listing: Listing,
+    /// The files that its maps take their entries from.
+    entries_files: Vec<PathBuf>,
     /// The files that the application was last made of, each with the time since when it is absent.
     known: BTreeMap<PathBuf, Option<Instant>>,
 }
 
 impl Files {
     pub fn made_of(files: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self {
-            listing: Listing::default(),
-            known: files.into_iter().map(|file| (file, None)).collect(),
-        }
+        Self { known: files.into_iter().map(|file| (file, None)).collect(), ..Self::default() }
     }
 
     /// We have removed this file ourselves, so it is not coming back.
@@ -79,7 +78,7 @@ impl Files {
     pub fn read(&mut self, name: &Name, context: &Context, at_once: bool) -> Option<Desired> {
         // Files that change while they are read may give a mix that was never on disk.
         for _ in 0..10 {
-            let listing = list_and_follow(name, context);
+            let listing = list_and_follow(name, &self.entries_files, context);
             let absent =
                 |file: &PathBuf| listing.as_ref().is_ok_and(|l| l.files().all(|f| f != file));
             let now = Instant::now();
@@ -101,7 +100,12 @@ impl Files {
                 return Some(Desired::Broken(fault.clone()));
             }
             let desired = Desired::of(name, &listing, read_fragment);
-            if Listing::find(&context.paths, name).is_ok_and(|again| again == listing) {
+            if let Desired::Defined(definition) = &desired {
+                self.entries_files = definition.entries_files();
+            }
+            if list_and_follow(name, &self.entries_files, context)
+                .is_ok_and(|again| again == listing)
+            {
                 self.accept(listing);
                 return Some(desired);
             }
@@ -117,7 +121,11 @@ impl Files {
 }
 
 /// The drop-in directories are watched for all; an application adds its overrides and its links.
-fn list_and_follow(name: &Name, context: &Context) -> Result<Listing, Fault> {
+fn list_and_follow(
+    name: &Name,
+    entries_files: &[PathBuf],
+    context: &Context,
+) -> Result<Listing, Fault> {
     let mut listing = Listing::find(&context.paths, name);
     let mut routes = Routes::default();
     if context.settings().watch {
@@ -125,10 +133,10 @@ fn list_and_follow(name: &Name, context: &Context) -> Result<Listing, Fault> {
         let overrides = overrides.iter().filter(|directory| directory.symlink_metadata().is_ok());
         overrides.for_each(|directory| routes.add_directory(directory));
         let links = listing.iter().flat_map(Listing::files).filter(|file| file.is_symlink());
-        links.for_each(|link| routes.add_file(link));
+        links.chain(entries_files).for_each(|link| routes.add_file(link));
     }
     if context.watcher.follow(&Owner::Files(name.clone()), routes) {
-        listing = list_and_follow(name, context);
+        listing = list_and_follow(name, entries_files, context);
     }
     listing
 }

@@ -32,7 +32,7 @@ use crate::{
     hooks::{HookId, Member},
     jobs::{Answer, Cause, Task},
     pending::Ticket,
-    version::Version,
+    version::{Version, sharing},
     watch::{Owner, Routes},
 };
 
@@ -52,6 +52,8 @@ pub struct App {
     trouble: Option<Fault>,
     /// As the last pass left it.
     enforced: bool,
+    /// The ids of our maps as their users last heard of them, or none if we were switched off.
+    told_maps: Option<Option<Vec<u32>>>,
     trial: Option<Trial>,
     /// `unload --all` has unloaded it.
     suspended: bool,
@@ -74,6 +76,7 @@ impl App {
             refusal: None,
             trouble: None,
             enforced: false,
+            told_maps: None,
             trial: None,
             suspended: false,
             retry: None,
@@ -163,7 +166,9 @@ impl App {
         if self.revert_if_overdue() {
             return self.relink(cause);
         }
-        let mut fresh = retrying && self.refusal.as_ref().is_some_and(|fault| fault.can_pass);
+        let is_worth_trying =
+            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::OWNER);
+        let mut fresh = self.refusal.as_ref().is_some_and(is_worth_trying);
         if read {
             // With nothing running, there is nothing that a moment's absence could harm.
             let at_once =
@@ -252,8 +257,28 @@ impl App {
         self.enforced = status.as_ref().is_some_and(|observed| observed.status.enforced);
         // A link that was lost during the pass sends no event.
         self.plan_retry(status.as_ref().is_some_and(|observed| observed.drifted));
+        self.tell_sharers();
         self.unreported.clear();
         status.map(|observed| observed.status)
+    }
+
+    /// Wakes the applications that use our maps, or that use the same owner's, if ours have changed.
+    fn tell_sharers(&mut self) {
+        let version = self.current();
+        let ids = version.iter().flat_map(|version| version.maps.values().map(|map| map.id));
+        let maps = Some(ids.collect()).filter(|_| self.is_wanted());
+        if self.told_maps.replace(maps.clone()) == Some(maps) {
+            return;
+        }
+        let options = version.iter().flat_map(|version| version.application().maps.values());
+        let owners =
+            options.filter_map(|options| Some(&options.from.as_ref()?.owner)).chain([&self.name]);
+        let users = owners.flat_map(|owner| sharing::users_of(owner, &self.context.pins));
+        for user in
+            users.filter(|user| *user != self.name && self.context.board.get(user).is_some())
+        {
+            self.context.jobs.wake(&user, Cause::OWNER);
+        }
     }
 
     fn plan_retry(&mut self, drifted: bool) {

@@ -73,6 +73,7 @@ impl Report {
         };
         let Some(version) = self.version.clone() else {
             (status.state, status.message) = match (&self.fault, &self.off) {
+                (Some(fault), _) if fault.is_awaited => (State::Waiting, fault.to_string()),
                 (Some(fault), _) => (State::Failed, fault.to_string()),
                 (None, Some(reason)) => (State::Disabled, reason.clone()),
                 (None, None) => (State::Waiting, "loading".into()),
@@ -111,9 +112,16 @@ impl Report {
         }
         let damage =
             lost_pin.as_ref().map(|pin| format!("{} was removed by another tool", pin.display()));
-        let faults = self.fault.iter().map(Fault::to_string).chain(damage).collect();
-        (status.state, status.message) =
-            summarise(&status, faults, self.loading || !version.is_whole());
+        let faults = self
+            .fault
+            .iter()
+            .filter(|fault| !fault.is_awaited)
+            .map(Fault::to_string)
+            .chain(damage)
+            .collect();
+        let awaited = self.fault.as_ref().filter(|fault| fault.is_awaited).map(Fault::to_string);
+        let awaited = awaited.or((self.loading || !version.is_whole()).then(|| "loading".into()));
+        (status.state, status.message) = summarise(&status, faults, awaited);
         let on_trial = self.trial.as_ref().map(|_| {
             format!("it will be reverted unless `bpfappctl confirm {name}` comes in time")
         });
@@ -204,7 +212,7 @@ fn observe_link(
     }
 }
 
-fn summarise(status: &Status, mut faults: Vec<String>, loading: bool) -> (State, String) {
+fn summarise(status: &Status, mut faults: Vec<String>, awaited: Option<String>) -> (State, String) {
     let messages = |state| -> Vec<_> {
         let links = status.programs.iter().flat_map(|program| &program.links);
         links.filter(|link| link.state == state).map(|link| link.message.clone()).collect()
@@ -216,7 +224,7 @@ fn summarise(status: &Status, mut faults: Vec<String>, loading: bool) -> (State,
     let (state, mut lines) = match () {
         () if nothing_runs => (State::Failed, faults),
         () if !faults.is_empty() => (State::Degraded, faults),
-        () if loading => (State::Waiting, vec!["loading".into()]),
+        () if awaited.is_some() => (State::Waiting, Vec::from_iter(awaited)),
         () if !waiting.is_empty() => (State::Waiting, waiting),
         () => (State::Ready, attached),
     };

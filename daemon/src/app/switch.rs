@@ -2,32 +2,33 @@
 
 use std::sync::Arc;
 
-use bpfapp_api::{Bytecode, Fault};
+use bpfapp_api::Fault;
 
 use super::{App, links::OnFailure, targets::Attachment};
 use crate::{
     context::Context,
     jobs::Cause,
-    store::Record,
-    version::{Build, Version, retire},
+    store::Candidate,
+    version::{Build, EntryEdits, Version, retire, sharing},
 };
 
 impl App {
-    /// Makes `record` run, or changes nothing. With `strict`, even a first version must attach.
+    /// Makes `candidate` run, or changes nothing. With `strict`, even a first version must attach.
     pub(super) fn install(
         &mut self,
-        record: &Record,
-        bytecode: &Bytecode,
+        candidate: &Candidate,
         strict: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
-        let Context { store, pins, workers, board, hooks, .. } = &*self.context.clone();
+        let context = &*self.context.clone();
+        let (Context { store, pins, workers, board, hooks, .. }, record) =
+            (context, &candidate.record);
         if self
             .current()
             .is_some_and(|version| !version.certain && version.was_built_from(record.digest))
         {
             // The store had lost the record of what runs, and here it is again.
-            store.put(record, bytecode)?;
+            store.put(candidate)?;
             if let Ok(Some(version)) =
                 Version::adopt(&self.name, pins.current(&self.name), store, &[])
             {
@@ -36,16 +37,16 @@ impl App {
             }
         }
         let current = self.current();
-        if current
-            .as_ref()
-            .is_some_and(|version| version.record.digest == record.digest && version.is_whole())
+        if let Some(version) =
+            current.as_ref().filter(|version| version.record.digest == record.digest)
+            && version.is_whole()
+            && !sharing::is_outdated(version, context)
         {
-            // Puts back what the store may have lost.
-            self.trouble = self.trouble.take().or(store.put(record, bytecode).err());
-            return Ok(());
+            // Puts back what the store, or a map, may have lost.
+            self.trouble = self.trouble.take().or(store.put(candidate).err());
+            return if cause.has(Cause::RELOAD) { version.restore_entries(store) } else { Ok(()) };
         }
-        let build =
-            Build::plan(record, bytecode, current.as_deref(), cause.has(Cause::REVERT), store)?;
+        let build = Build::plan(candidate, current.as_deref(), cause.has(Cause::REVERT), context)?;
         if build.loads_programs() {
             let mut report = self.report();
             (report.loading, report.off) = (true, None);
@@ -55,7 +56,7 @@ impl App {
             board.show(&self.entry);
             board.observe(&self.entry, hooks);
         }
-        store.put(record, bytecode)?;
+        store.put(candidate)?;
         let staged = build.stage(pins.staging(&self.name), store, workers)?;
         self.switch(&staged, strict, cause)
     }
@@ -79,23 +80,22 @@ impl App {
 
         let _old_chains = self.links.hold_chains();
         let mut wanted = self.links.resolve(staged, cause);
-        let committed =
-            (self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause))
-                .and_then(|()| {
-                    match old.is_some() && !wanted.attachments.iter().all(Attachment::is_met) {
-                        // The units that depend on it go before its old links do.
-                        true => units.stop(&self.name),
-                        false => Ok(()),
-                    }
-                })
-                .and_then(|()| {
-                    old.as_ref().map_or(Ok(()), |old| staged.write_changed_globals(old, store))
-                })
-                .and_then(|()| {
-                    let committed = staged.commit(pins.current(&self.name));
-                    committed
-                        .map_err(|error| Fault::new(format!("cannot commit: {error}")).passing())
-                });
+        let mut edits = EntryEdits::default();
+        let mut try_to_commit = || {
+            old.iter().try_for_each(|old| edits.add(staged, old, store))?;
+            self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause)?;
+            if let Some(old) = &old {
+                // The units that depend on it go before its old links do.
+                if !wanted.attachments.iter().all(Attachment::is_met) {
+                    units.stop(&self.name)?;
+                }
+                edits.prune()?;
+                staged.write_changed_globals(old, store)?;
+            }
+            let committed = staged.commit(pins.current(&self.name));
+            committed.map_err(|error| Fault::new(format!("cannot commit: {error}")).passing())
+        };
+        let committed = try_to_commit();
         let outcome = match committed {
             Ok(version) => {
                 self.trouble = self.links.release_unwanted(&version, &wanted, false).err();
@@ -107,6 +107,7 @@ impl App {
                     Some(_) => self.relink(cause),
                     None => self.trouble = self.links.release_all().err(),
                 }
+                self.trouble = self.trouble.take().or(edits.undo().err());
                 Err(fault)
             }
         };

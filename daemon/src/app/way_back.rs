@@ -17,7 +17,11 @@ use super::{
     control::refused,
     no_such_application,
 };
-use crate::{disk, jobs::Cause, store::Record};
+use crate::{
+    disk,
+    jobs::Cause,
+    store::{Candidate, Record},
+};
 
 /// A change that is reverted unless it is confirmed. Its drop-in and this note are under `/run`, so
 /// a restart of the daemon keeps the deadline and a reboot reverts.
@@ -103,7 +107,7 @@ impl App {
         let mut keep = || {
             let text = &Fragment::read_text(&file, unguarded)?;
             let fragment = Fragment::parse(&file, text)?;
-            let bytecode = Bytecode::read(fragment.bytecode()?, unguarded)?;
+            let bytecode = Bytecode::read(fragment.bytecode()?, unguarded)?.into();
             self.keep(&Submission { text, fragment, bytecode }, lasting, Cause::default())
         };
         keep().map_err(refused)
@@ -139,10 +143,19 @@ impl App {
     /// Declares `record` again, in a drop-in that hides all others.
     fn go_back_to(&mut self, record: &Record, lasting: bool) -> Result<(), Fault> {
         let application = &record.application;
-        let mut bytecode = self.context.store.bytecode(application.bytecode)?;
-        bytecode.path.set_file_name(&application.bytecode_name);
+        let store = &self.context.store;
+        let bytecode = store.candidate(record.clone())?.bytecode;
+        // Its entries go beside its object, where the text looks for them.
+        let object = self.applied_file(!lasting).with_file_name(self.object_copy(&bytecode));
+        for entries in application.maps.values().filter_map(|map| map.entries.as_ref()) {
+            let (file, text) = (
+                object.with_file_name(entries.file_name()),
+                entries.to_text(&store.declared(entries)?.table),
+            );
+            disk::ensure(&file, text.as_bytes()).map_err(unwritable(&file))?;
+        }
         let text = &application.as_rolled_back();
-        let fragment = Fragment::parse(&self.applied_file(!lasting), text)?;
+        let fragment = Fragment::parse(&object, text)?;
         self.keep(&Submission { text, fragment, bytecode }, lasting, Cause::FORCE | Cause::REVERT)
     }
 
@@ -171,7 +184,7 @@ impl App {
         match before.filter(|_| self.is_wanted()) {
             // The files no longer give what ran: the object was rebuilt in place, say.
             Some(before)
-                if declared.is_none_or(|(record, _)| {
+                if declared.is_none_or(|Candidate { record, .. }| {
                     !record.application.is_same_as(&before.application)
                 }) =>
             {

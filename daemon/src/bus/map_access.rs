@@ -67,8 +67,14 @@ impl Access<'_> {
             return Ok(json);
         }
         let map = self.open()?;
-        let value = map.get(&map.codec.key(&parse_value(key)).map_err(Error::InvalidArgument)?);
-        value.map_err(self.failed("read"))?.ok_or_else(|| self.no_entry(key))
+        let value =
+            map.raw.lookup(&map.codec.key(&parse_value(key)).map_err(Error::InvalidArgument)?);
+        let mut json = String::new();
+        map.decode_value(
+            &value.map_err(self.failed("read"))?.ok_or_else(|| self.no_entry(key))?,
+            &mut json,
+        );
+        Ok(json)
     }
 
     pub fn set(self, key: &str, value: &str) -> Result<(), Error> {
@@ -78,7 +84,7 @@ impl Access<'_> {
                 let map = self.open()?;
                 let key = map.codec.key(&parse_value(key)).map_err(Error::InvalidArgument)?;
                 let value = map.codec.value(value).map_err(Error::InvalidArgument)?;
-                map.set(&key, &value).map_err(self.failed("write"))
+                map.raw.set(&key, &value).map_err(self.failed("write"))
             }
             Role::Data => {
                 let global = self.variable(key)?;
@@ -100,7 +106,7 @@ impl Access<'_> {
         }
         let map = self.open()?;
         let deleted =
-            map.delete(&map.codec.key(&parse_value(key)).map_err(Error::InvalidArgument)?);
+            map.raw.delete(&map.codec.key(&parse_value(key)).map_err(Error::InvalidArgument)?);
         deleted.map_err(self.failed("write"))?.then_some(()).ok_or_else(|| self.no_entry(key))
     }
 

@@ -1,6 +1,6 @@
 //! Building a version in its staging directory, beside the one that runs.
 
-use std::{fs, io, path::PathBuf};
+use std::{collections::BTreeMap, fs, io, path::PathBuf};
 
 use bpfapp_api::{Application, Bytecode, Fault};
 use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
@@ -8,13 +8,16 @@ use bpfapp_object::{Kind, Object, Role};
 
 use super::{
     Instance, Version,
-    plan::{Batch, Fate, Old, Plan, plan},
+    plan::{Batch, Fate, Old, Plan, Shared, plan},
     retire,
+    sharing::{Held, held_maps},
 };
 use crate::{
-    maps::{DataSection, TypedMap},
+    context::Context,
+    maps::{DataSection, Declared, TypedMap},
     pins,
-    store::{Record, Store},
+    store::{Candidate, Record, Store},
+    sys,
     worker::Workers,
 };
 
@@ -25,6 +28,7 @@ pub struct Build<'a> {
     old: Option<&'a Version>,
     /// The old version's object, if it is another and the store has it.
     old_bytecode: Option<Bytecode>,
+    held: BTreeMap<String, Held>,
     plan: Plan,
     /// It goes back to an earlier version, so changed maps keep what fits and are no reason to refuse.
     reverting: bool,
@@ -32,20 +36,30 @@ pub struct Build<'a> {
 
 impl<'a> Build<'a> {
     pub fn plan(
-        record: &'a Record,
-        bytecode: &'a Bytecode,
+        candidate: &'a Candidate,
         old: Option<&'a Version>,
         reverting: bool,
-        store: &Store,
+        context: &Context,
     ) -> Result<Self, Fault> {
+        let (record, bytecode, store) = (&candidate.record, &*candidate.bytecode, &context.store);
         let other = old.map(|old| old.application().bytecode).filter(|old| *old != bytecode.digest);
-        let old_bytecode = match other.filter(|digest| store.has_bytecode(*digest)) {
-            Some(digest) => Some(store.bytecode(digest)?),
-            None => None,
-        };
+        let old_bytecode = other
+            .filter(|digest| store.has_object(*digest))
+            .map(|digest| store.bytecode(digest))
+            .transpose()?;
+        let held = held_maps(&record.application, old, context)?;
+        let mut shared = BTreeMap::new();
+        for map in &bytecode.object.maps {
+            let Some(held) = held.get(&map.name) else { continue };
+            let differences = held.differences(&bytecode.object, map, context)?;
+            shared.insert(
+                map.name.clone(),
+                Shared { holder: &held.holder, map: held.facts, differences },
+            );
+        }
         let before = before(old, bytecode, old_bytecode.as_ref());
-        let plan = plan(&record.application, &bytecode.object, before, reverting)?;
-        Ok(Self { record, bytecode, old, old_bytecode, plan, reverting })
+        let plan = plan(&record.application, &bytecode.object, before, &shared, reverting)?;
+        Ok(Self { record, bytecode, old, old_bytecode, held, plan, reverting })
     }
 
     pub fn loads_programs(&self) -> bool {
@@ -89,7 +103,15 @@ impl<'a> Build<'a> {
         }
         version.read_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
-            self.carry_over_contents(version, old)?;
+            self.carry_over_contents(version, old, store)?;
+        }
+        // A map that is kept is in use, so its entries change with the switch.
+        for (name, fate) in &self.plan.maps {
+            match fate {
+                Fate::Keep => {}
+                Fate::Copy => version.with_entries(name, store, Declared::restore_missing)?,
+                Fate::New | Fate::Take => version.with_entries(name, store, Declared::fill)?,
+            }
         }
         version.seal(store).map_err(unpinnable)
     }
@@ -100,6 +122,9 @@ impl<'a> Build<'a> {
         pins::make_directory(&version.directory)?;
         for part in ["maps", "programs", "images"] {
             fs::create_dir(version.directory.join(part))?;
+        }
+        for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Take) {
+            sys::pin(&self.held[name].map, &version.map_pin(name))?;
         }
         let Some(old) = self.old else { return Ok(()) };
         for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Keep) {
@@ -153,18 +178,32 @@ impl<'a> Build<'a> {
             .passing_if(error.cause == Cause::Passing)
     }
 
-    fn carry_over_contents(&self, version: &Version, old: Old<'_>) -> Result<(), Fault> {
+    fn carry_over_contents(
+        &self,
+        version: &Version,
+        old: Old<'_>,
+        store: &Store,
+    ) -> Result<(), Fault> {
         let object = &self.bytecode.object;
         for map in &object.maps {
             let Some(pinned) = version.maps.get(&map.name) else {
                 continue;
             };
+            // Entries whose declaration has changed are written anew.
+            let digest =
+                |version: &Version| version.entries_of(&map.name).map(|entries| entries.digest);
+            let outdated = old
+                .version
+                .entries_of(&map.name)
+                .filter(|_| digest(old.version) != digest(version));
             let copy_entries = || {
+                let outdated = outdated.and_then(|entries| store.declared(entries).ok());
                 let unknown = || io::Error::other("the old object is no longer in the store");
                 let old_object = old.object.ok_or_else(unknown)?;
                 let old_map = old_object.map(&map.name).ok_or_else(unknown)?;
                 let from = TypedMap::open(old.version.maps[&map.name].id, old_object, old_map)?;
-                TypedMap::open(pinned.id, object, map)?.copy_from(&from)
+                TypedMap::open(pinned.id, object, map)?
+                    .copy_from(&from, &outdated.as_ref().map(Declared::keys).unwrap_or_default())
             };
             match (self.plan.maps[&map.name], map.role) {
                 (Fate::Copy, _) if self.reverting => copy_entries().or(Ok(())),

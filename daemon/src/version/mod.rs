@@ -1,8 +1,10 @@
 //! One version of an application in the kernel: a directory of pins, and the record it was built from.
 
 mod build;
+mod entries;
 mod plan;
 mod recover;
+pub mod sharing;
 
 use std::{
     collections::BTreeMap,
@@ -16,6 +18,7 @@ use std::{
 use bpfapp_api::{Application, Target};
 use bpfapp_object::Kind;
 pub use build::Build;
+pub use entries::EntryEdits;
 use libbpf_rs::{MapInfo, MapType};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
@@ -79,6 +82,7 @@ pub struct PinnedMap {
     pub map_type: u32,
     pub key_size: u32,
     pub value_size: u32,
+    pub max_entries: u32,
 }
 
 impl PinnedMap {
@@ -89,7 +93,13 @@ impl PinnedMap {
     fn of(map: &impl std::os::fd::AsFd) -> io::Result<Self> {
         let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?.info;
         let (key_size, value_size) = (info.key_size, info.value_size);
-        Ok(Self { id: info.id, map_type: info.type_, key_size, value_size })
+        Ok(Self {
+            id: info.id,
+            map_type: info.type_,
+            key_size,
+            value_size,
+            max_entries: info.max_entries,
+        })
     }
 }
 

@@ -14,6 +14,8 @@ pub enum Fate {
     New,
     /// New, and given the old one's entries.
     Copy,
+    /// Another application holds it already.
+    Take,
 }
 
 pub struct Plan {
@@ -36,10 +38,19 @@ pub struct Old<'a> {
     pub object: Option<&'a Object>,
 }
 
+/// A map that another application holds: its owner, or else a user.
+pub struct Shared<'a> {
+    pub holder: &'a str,
+    pub map: PinnedMap,
+    /// How our object's idea of it differs from the holder's.
+    pub differences: Vec<String>,
+}
+
 pub fn plan(
     application: &Application,
     object: &Object,
     old: Option<Old<'_>>,
+    shared: &BTreeMap<String, Shared<'_>>,
     reverting: bool,
 ) -> Result<Plan, Fault> {
     // These hold what the programs were verified with, or the programs themselves.
@@ -47,7 +58,12 @@ pub fn plan(
         |map: &&Map| map.role == Role::ReadOnlyData || is_filled_program_array(map);
     let mut maps = BTreeMap::new();
     for map in object.maps.iter().filter(|map| !is_part_of_code(map)) {
-        maps.insert(map.name.clone(), fate(application, object, map, old, reverting)?);
+        let own = || fate(application, object, map, old, reverting);
+        let fate = match shared.get(&map.name) {
+            Some(shared) => shared_fate(application, map, old, shared, reverting, own)?,
+            None => own()?,
+        };
+        maps.insert(map.name.clone(), fate);
     }
 
     let needed = Instance::all_of(application);
@@ -60,7 +76,7 @@ pub fn plan(
             && object.maps.iter().all(|map| old.maps.contains_key(&map.name))
             && !(loads_more && object.maps.iter().any(is_filled_program_array))
             && (object.maps.iter().filter(is_part_of_code))
-                .all(|map| old.application().maps.get(&map.name) == application.maps.get(&map.name))
+                .all(|map| size_in(old.application(), map) == size_in(application, map))
     });
     let code_fate = if reusable.is_some() { Fate::Keep } else { Fate::New };
     maps.extend(
@@ -70,6 +86,10 @@ pub fn plan(
     let (kept, missing): (BTreeMap<_, _>, _) = (needed.into_iter())
         .partition(|(instance, _)| reusable.is_some_and(|old| old.programs.contains_key(instance)));
     Ok(Plan { maps, kept_programs: kept.into_keys().collect(), loads: batches(missing) })
+}
+
+fn size_in(application: &Application, map: &Map) -> Option<u32> {
+    application.maps.get(&map.name)?.max_entries
 }
 
 fn is_filled_program_array(map: &Map) -> bool {
@@ -98,6 +118,37 @@ fn batches(instances: BTreeMap<Instance, bool>) -> Vec<Batch> {
     [first].into_iter().filter(|first| !first.instances.is_empty()).chain(further).collect()
 }
 
+/// `own` gives the fate that the map would have if it were not shared.
+fn shared_fate(
+    application: &Application,
+    map: &Map,
+    old: Option<Old<'_>>,
+    shared: &Shared<'_>,
+    reverting: bool,
+    own: impl FnOnce() -> Result<Fate, Fault>,
+) -> Result<Fate, Fault> {
+    let (options, name, holder) = (&application.maps[&map.name], &map.name, shared.holder);
+    let ours = old.and_then(|old| old.version.maps.get(name));
+    let is_ours = ours.is_some_and(|ours| ours.id == shared.map.id);
+    match &options.from {
+        Some(_) if holder == &*application.name => own(),
+        Some(from) if !shared.differences.is_empty() => Err(from.origin.fault(format!(
+            "map {name} is not the same here as in {holder}\n  {}\n  build both with one definition",
+            shared.differences.join("\n  ")
+        ))),
+        Some(_) => Ok(if is_ours { Fate::Keep } else { Fate::Take }),
+        // An owner that comes back takes the map that its users have kept. A loader may round a size up.
+        None if ours.is_none() && shared.differences.is_empty() && shared.map.max_entries >= options.max_entries.unwrap_or(map.max_entries) => Ok(Fate::Take),
+        None => match own()? {
+            Fate::Copy if is_ours && !reverting => Err(application.bytecode_origin.fault(format!(
+                "map {name} has changed and cannot be copied, since {holder} goes on writing it\n  \
+                 set on_change = \"recreate\", or remove {holder} first"
+            ))),
+            fate => Ok(fate),
+        },
+    }
+}
+
 fn fate(
     application: &Application,
     object: &Object,
@@ -110,11 +161,16 @@ fn fate(
         return Ok(Fate::New);
     };
     let options = &application.maps[&map.name];
+    // A map that was borrowed stays with its owner.
+    let was_borrowed =
+        old.version.application().maps.get(&map.name).is_some_and(|before| before.from.is_some());
+    if was_borrowed && options.from.is_none() {
+        return Ok(Fate::New);
+    }
     let changes = match old.object.and_then(|object| Some((object, object.map(&map.name)?))) {
         Some((_, old_map)) if is_filled_program_array(old_map) => return Ok(Fate::New),
         Some((old_object, old_map)) => {
-            let old_size =
-                old.version.application().maps.get(&map.name).and_then(|o| o.max_entries);
+            let old_size = size_in(old.version.application(), map);
             changes((old_object, old_map, old_size), (object, map, options.max_entries))
         }
         None => changes_by_kernel(pinned, map),
@@ -134,10 +190,10 @@ fn fate(
 }
 
 /// A map as its object declares it, and the size that the drop-in gives it.
-type Declared<'a> = (&'a Object, &'a Map, Option<u32>);
+pub type Declared<'a> = (&'a Object, &'a Map, Option<u32>);
 
 /// Compares declarations and not the kernel's figures, which a loader may have rounded.
-fn changes(
+pub fn changes(
     (old_object, old, old_size): Declared<'_>,
     (object, map, size): Declared<'_>,
 ) -> Vec<String> {
