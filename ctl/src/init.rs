@@ -107,6 +107,11 @@ fn example_link(program: &Program) -> Option<&'static str> {
             r#"function = "FUNCTION""#
         }
         (Kind::Uprobe | Kind::Uretprobe, _) => r#"target = "libc", function = "FUNCTION""#,
+        (Kind::CgroupSkb, None | Some("skb")) => r#"unit = "NAME.service", direction = "egress""#,
+        (Kind::CgroupSkb | Kind::CgroupSock | Kind::CgroupSockAddr | Kind::CgroupSockopt, _)
+        | (Kind::CgroupSysctl | Kind::CgroupDevice | Kind::SockOps, _) => {
+            r#"unit = "NAME.service""#
+        }
         (Kind::Other(_), _) => return None,
     })
 }

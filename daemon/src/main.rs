@@ -3,8 +3,10 @@
 //! All state is in bpffs and the store, and is sound at every moment. So stopping is just exiting.
 
 mod app;
+mod attach;
 mod board;
 mod bus;
+mod cgroups;
 mod context;
 mod disk;
 mod events;
@@ -16,7 +18,6 @@ mod maps;
 mod network;
 mod pending;
 mod pins;
-mod probes;
 mod store;
 mod supervisor;
 mod sys;

@@ -39,6 +39,11 @@ pub enum Owner {
 /// One entry of a directory, or with `None` each drop-in in it.
 type Entry = Option<OsString>;
 
+/// No real entry has a slash in its name.
+fn subdirectories(extension: &std::ffi::OsStr) -> Entry {
+    Some(Path::new("/").join(extension).into())
+}
+
 /// The directory entries that decide what some paths lead to.
 #[derive(Default)]
 pub struct Routes(BTreeSet<(PathBuf, Entry)>);
@@ -77,6 +82,11 @@ impl Routes {
     pub fn add_directory(&mut self, directory: &Path) {
         self.add_file(directory);
         self.0.insert((directory.into(), None));
+    }
+
+    /// Adds the directories in `directory` whose names have this extension, or with `""` all.
+    pub fn add_subdirectories(&mut self, directory: &Path, extension: &str) {
+        self.0.insert((directory.into(), subdirectories(extension.as_ref())));
     }
 }
 
@@ -184,6 +194,11 @@ impl Table {
                 _ if is_drop_in => drop(concerned.insert(owner.clone())),
                 _ => {}
             }
+        }
+        if event.mask.contains(AddWatchFlags::IN_ISDIR) {
+            let extensions = Path::new(&name).extension().into_iter().chain(["".as_ref()]);
+            let owners = extensions.filter_map(|it| watch.entries.get(&subdirectories(it)));
+            concerned.extend(owners.flatten().cloned());
         }
         concerned.extend(watch.entries.get(&Some(name)).into_iter().flatten().cloned());
     }

@@ -6,6 +6,7 @@
 
 mod aya;
 mod btf;
+mod cgroup_test;
 mod chain;
 mod elf;
 mod error;
@@ -19,6 +20,7 @@ mod request;
 mod sys;
 mod verifier;
 
+pub use cgroup_test::cgroup_cookie;
 pub use chain::load_chain;
 pub use error::{Cause, Error, Subject};
 pub use load::load;

@@ -10,7 +10,7 @@ use libbpf_sys as c;
 use crate::btf::Btf;
 use crate::image::{Image, is_module_call};
 use crate::sys::{self, ProgramDefinition};
-use crate::{Error, ProgramLoad, verifier};
+use crate::{Error, ProgramLoad, cgroup_test, verifier};
 
 pub struct LoadedProgram {
     pub program: OwnedFd,
@@ -45,6 +45,13 @@ impl Kernel {
             open.push(module);
         }
 
+        let tested = wanted.tests_cgroup.then(|| cgroup_test::put_before(&definition));
+        let definition = match &tested {
+            Some(cgroup_test::Tested { code, functions, lines }) => {
+                ProgramDefinition { code, functions, lines, ..definition }
+            }
+            None => definition,
+        };
         let definition = ProgramDefinition {
             target: (target, target_module.as_ref().map(AsFd::as_fd)),
             modules: &by_offset,

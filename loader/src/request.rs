@@ -50,6 +50,8 @@ pub struct ProgramLoad {
     pub name: String,
     /// The kernel function of an fentry or fexit program, overriding its section's.
     pub function: Option<String>,
+    /// Whether a uprobe is to run only in the cgroup that its link's cookie names.
+    pub tests_cgroup: bool,
     pub pin: PathBuf,
     /// For XDP and TC: where to pin the note that lets the program join a chain.
     pub image: Option<PathBuf>,

@@ -26,6 +26,14 @@ impl Program {
             ("xdp.frags", _) => Kind::Xdp,
             ("tcx", _) => Kind::Tc,
             ("tp", _) => Kind::Tracepoint,
+            ("cgroup", "skb") => Kind::CgroupSkb,
+            ("cgroup", "sysctl") => Kind::CgroupSysctl,
+            ("cgroup", "dev") => Kind::CgroupDevice,
+            ("cgroup", "getsockopt" | "setsockopt") => Kind::CgroupSockopt,
+            ("cgroup", "sock" | "sock_create" | "sock_release" | "post_bind4" | "post_bind6") => {
+                Kind::CgroupSock
+            }
+            ("cgroup", _) => Kind::CgroupSockAddr,
             _ if word.starts_with("classifier") => Kind::Tc,
             _ => Kind::from(word.strip_suffix(".s").unwrap_or(word).to_owned()),
         };
@@ -39,48 +47,54 @@ impl Program {
     }
 }
 
-/// The sort of hook that a program is for.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub enum Kind {
-    Xdp,
-    Tc,
-    Tracepoint,
-    Kprobe,
-    Kretprobe,
-    Uprobe,
-    Uretprobe,
-    Fentry,
-    Fexit,
-    /// The section's first word; `xdp/devmap` and `xdp/cpumap` in full, to differ from `Xdp`.
-    Other(String),
-}
-
-impl Kind {
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Xdp => "xdp",
-            Self::Tc => "tc",
-            Self::Tracepoint => "tracepoint",
-            Self::Kprobe => "kprobe",
-            Self::Kretprobe => "kretprobe",
-            Self::Uprobe => "uprobe",
-            Self::Uretprobe => "uretprobe",
-            Self::Fentry => "fentry",
-            Self::Fexit => "fexit",
-            Self::Other(word) => word,
+macro_rules! kinds {
+    ($($kind:ident = $name:literal,)+) => {
+        /// The sort of hook that a program is for.
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(from = "String", into = "String")]
+        pub enum Kind {
+            $($kind,)+
+            /// The section's first word; `xdp/devmap` and `xdp/cpumap` in full, to differ from `Xdp`.
+            Other(String),
         }
-    }
+
+        impl Kind {
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$kind => $name,)+
+                    Self::Other(word) => word,
+                }
+            }
+        }
+
+        impl From<String> for Kind {
+            fn from(word: String) -> Self {
+                match word.as_str() {
+                    $($name => Self::$kind,)+
+                    _ => Self::Other(word),
+                }
+            }
+        }
+    };
 }
 
-impl From<String> for Kind {
-    fn from(word: String) -> Self {
-        use Kind::*;
-        [Xdp, Tc, Tracepoint, Kprobe, Kretprobe, Uprobe, Uretprobe, Fentry, Fexit]
-            .into_iter()
-            .find(|kind| kind.as_str() == word)
-            .unwrap_or(Other(word))
-    }
+kinds! {
+    Xdp = "xdp",
+    Tc = "tc",
+    Tracepoint = "tracepoint",
+    Kprobe = "kprobe",
+    Kretprobe = "kretprobe",
+    Uprobe = "uprobe",
+    Uretprobe = "uretprobe",
+    Fentry = "fentry",
+    Fexit = "fexit",
+    CgroupSkb = "cgroup_skb",
+    CgroupSock = "cgroup_sock",
+    CgroupSockAddr = "cgroup_sock_addr",
+    CgroupSockopt = "cgroup_sockopt",
+    CgroupSysctl = "cgroup_sysctl",
+    CgroupDevice = "cgroup_device",
+    SockOps = "sockops",
 }
 
 impl From<Kind> for String {

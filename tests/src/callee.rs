@@ -38,7 +38,11 @@ impl Callee {
     }
 
     pub fn start(path: &Path) -> Self {
-        let mut command = Command::new(path);
+        Self::run(Command::new(path))
+    }
+
+    /// Starts a command that ends by executing the program.
+    pub fn run(mut command: Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         let mut callee = Self { child, answers };

@@ -9,6 +9,7 @@
 mod app;
 mod callee;
 mod cases;
+mod cgroup;
 mod command;
 mod daemon;
 pub mod files;
@@ -30,6 +31,7 @@ mod wire;
 
 pub use app::App;
 pub use callee::Callee;
+pub use cgroup::Cgroup;
 pub use command::{Outcome, Running, ip, tc};
 pub use foreign::{FOREIGN, Foreign};
 pub use frame::{BLOCKED, Frame, OPEN};

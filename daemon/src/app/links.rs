@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fs,
     sync::Arc,
     time::Instant,
 };
@@ -10,15 +9,17 @@ use std::{
 use bpfapp_api::{Fault, Name, NetworkHook};
 use tracing::warn;
 
-use super::targets::{self, Attachment, State, Wanted};
+use super::{
+    starts::Starts,
+    targets::{self, Attachment, State, Wanted},
+};
 use crate::{
+    attach::{Outcome, Plug, Refusal, Switch},
     context::Context,
     hooks::{Claim, HookId, Member},
     jobs::Cause,
     network::Primary,
     pending::Ticket,
-    pins,
-    probes::{Probe, Refusal},
     version::{Version, unpin_links},
     watch::{Owner, Routes},
 };
@@ -41,8 +42,9 @@ pub struct Links {
     held: BTreeSet<HookId>,
     primaries: HashMap<u64, Primary>,
     resolved_at: Instant,
-    /// The tracers that we have attached, and how often each was put back.
-    probes: HashMap<String, u32>,
+    /// How often each link of our own was put back, by its pin and its program.
+    plugged: HashMap<(String, u32), u32>,
+    starts: Starts,
     /// Tells the hooks that this pass may be about to claim one.
     pub arrival: Option<Ticket>,
 }
@@ -59,7 +61,8 @@ impl Links {
             held,
             primaries,
             resolved_at: Instant::now(),
-            probes: HashMap::new(),
+            plugged: HashMap::new(),
+            starts: Starts::default(),
             arrival: None,
         }
     }
@@ -77,16 +80,21 @@ impl Links {
         self.held.len()
     }
 
-    /// When a primary interface is due to change.
+    /// When a primary interface is due to change, or a container to be looked into.
     pub fn due(&self) -> Option<Instant> {
         // One that is overdue could not change, and is retried like any failed link.
-        self.primaries.values().filter_map(Primary::due).filter(|due| *due > self.resolved_at).min()
+        self.primaries
+            .values()
+            .filter_map(Primary::due)
+            .chain(self.starts.due)
+            .filter(|due| *due > self.resolved_at)
+            .min()
     }
 
     /// Also subscribes the application to the events that would change the result.
     pub fn resolve(&mut self, version: &Version, cause: Cause) -> Wanted {
         self.resolved_at = Instant::now();
-        let Context { network, watcher, jobs, .. } = &*self.context;
+        let Context { network, watcher, jobs, units, .. } = &*self.context;
         network.follow(&self.name, Some(version.application()));
         let mut wanted =
             targets::resolve(&self.context, version, &self.primaries, cause.has(Cause::RELOAD));
@@ -96,6 +104,7 @@ impl Links {
             // A file may have come between the look and the watch.
             jobs.wake(&self.name, Cause::TARGETS);
         }
+        self.starts.update(&self.name, units, &mut wanted);
         wanted
     }
 
@@ -109,13 +118,13 @@ impl Links {
         on_failure: &OnFailure,
         cause: Cause,
     ) -> Result<(), Fault> {
+        let switch = Switch { version, previous, wanted: &wanted.pins() };
         let mut on_hook = BTreeMap::<_, Vec<_>>::new();
         for attachment in &mut wanted.attachments {
             match &attachment.state {
                 State::OnHook { id, .. } => on_hook.entry(*id).or_default().push(attachment),
-                State::Probing { probe, .. } => {
-                    attachment.state =
-                        self.attach_probe(version, previous, attachment, probe.clone());
+                State::Plugged { plug, .. } => {
+                    attachment.state = self.plug_in(&switch, attachment, plug.clone());
                     on_failure.judge(attachment)?;
                 }
                 _ => on_failure.judge(attachment)?,
@@ -140,38 +149,21 @@ impl Links {
         Ok(())
     }
 
-    fn attach_probe(
-        &mut self,
-        version: &Version,
-        previous: Option<&Version>,
-        attachment: &Attachment,
-        probe: Probe,
-    ) -> State {
-        let directory = version.links_directory();
-        let mut restored = self.probes.get(&probe.key).copied();
-        let mut attach = || {
-            if probe.is_attached(&directory)? {
-                return Ok(());
-            }
-            if let Some(old) = previous.map(Version::links_directory)
-                && probe.is_attached(&old)?
-            {
-                pins::make_directory(&directory)?;
-                return Ok(fs::hard_link(probe.pin_in(&old), probe.pin_in(&directory))?);
-            }
-            probe.attach(&version.program_pin(&attachment.instance), &directory)?;
-            if let Some(count) = &mut restored {
-                *count += 1;
-                warn!("the link to {} was removed by another tool: restored", attachment.label);
-            }
-            Ok(())
-        };
-        match attach() {
-            Ok(()) => {
-                let restored = restored.unwrap_or(0);
-                self.probes.insert(probe.key.clone(), restored);
-                State::Probing { probe, restored }
-            }
+    fn plug_in(&mut self, switch: &Switch<'_>, attachment: &Attachment, plug: Plug) -> State {
+        let mut restored = 0;
+        let attached = plug.attach(switch, |pin, outcome| {
+            let known = self.plugged.entry((pin.into(), plug.program)).and_modify(|count| {
+                if outcome == Outcome::Made {
+                    *count += 1;
+                    warn!("the link to {} was removed by another tool: restored", attachment.label);
+                }
+            });
+            restored = restored.max(*known.or_default());
+        });
+        match attached {
+            Ok(()) => State::Plugged { plug, restored },
+            // It went while we attached, which the status shows and the next pass deals with.
+            Err(_) if !plug.exists() => State::Plugged { plug, restored },
             Err(Refusal::NoTarget(message)) if attachment.optional => State::NoTarget(message),
             Err(Refusal::NoTarget(message)) => {
                 State::Failed(attachment.fault(&Fault::new(message)))
@@ -192,15 +184,11 @@ impl Links {
         if wanted.incomplete {
             return Ok(());
         }
-        let keys: BTreeSet<_> = (wanted.attachments.iter())
-            .filter_map(|attachment| match &attachment.state {
-                State::Probing { probe, .. } => Some(probe.key.as_str()),
-                _ => None,
-            })
-            .collect();
-        self.probes.retain(|key, _| keys.contains(key.as_str()));
-        let probes = unpin_links(&version.links_directory(), |key| keys.contains(key))
-            .map_err(|error| Fault::new(format!("cannot detach a tracer: {error}")).passing());
+        let keys = wanted.pins();
+        let is_running = |id: &u32| wanted.plugs().any(|plug| plug.program == *id);
+        self.plugged.retain(|(key, program), _| keys.contains(key) && is_running(program));
+        let unpinned = unpin_links(&version.links_directory(), |key| keys.contains(key))
+            .map_err(|error| Fault::new(format!("cannot detach a link: {error}")).passing());
         // The old primary interface keeps its programs until the new one has them.
         if !(keep_primary && wanted.primary_failed) {
             self.primaries.clone_from(&wanted.primaries);
@@ -210,15 +198,16 @@ impl Links {
             let is_primary = primaries.get(&id.netns).and_then(Primary::index) == Some(id.ifindex);
             wanted.hooks.contains_key(id) || (wanted.primary_failed && is_primary)
         };
-        self.leave_hooks(is_kept).and(probes)
+        self.leave_hooks(is_kept).and(unpinned)
     }
 
-    /// Leaves every network hook and stops following targets. Tracers go with their version.
+    /// Leaves every network hook and stops following targets. Other links go with their version.
     pub fn release_all(&mut self) -> Result<(), Fault> {
         self.context.network.follow(&self.name, None);
         self.context.watcher.follow(&Owner::Targets(self.name.clone()), Routes::default());
         self.primaries.clear();
-        self.probes.clear();
+        self.plugged.clear();
+        self.starts = Starts::default();
         self.leave_hooks(|_| false)
     }
 

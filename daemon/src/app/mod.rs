@@ -11,6 +11,7 @@ mod interfaces;
 mod links;
 mod report;
 mod retry;
+mod starts;
 mod switch;
 mod targets;
 mod way_back;

@@ -9,6 +9,7 @@ use bpfapp_api::{
 use bpfapp_object::map_type_name;
 
 use super::{
+    starts::stopped_message,
     targets::{self, Attachment},
     way_back::Trial,
 };
@@ -81,13 +82,23 @@ impl Report {
             return Observed { status, drifted: false };
         };
 
-        let mut drifted = false;
+        let (mut drifted, mut waiting) = (false, Vec::new());
         let mut links = BTreeMap::<_, Vec<_>>::new();
         let mut enforced = version.is_whole() && !self.unchecked;
         for attachment in &mut self.attachments {
-            let (link, lost) = observe_link(attachment, &version, hooks, self.switching);
+            let (mut link, lost) = observe_link(attachment, &version, hooks, self.switching);
             drifted |= lost;
-            enforced &= attachment.optional || link.state == LinkState::Attached;
+            let stands_by = link.state == LinkState::Waiting && attachment.stands_by();
+            if let Some(unit) = &attachment.unit {
+                link.unit.clone_from(&unit.name);
+                if link.state == LinkState::Waiting && (unit.is_stopped || stands_by) {
+                    link.message = stopped_message(&unit.name, unit.waits, name);
+                }
+            }
+            if link.state == LinkState::Waiting && !stands_by {
+                waiting.push(link.message.clone());
+            }
+            enforced &= attachment.optional || stands_by || link.state == LinkState::Attached;
             links.entry(attachment.instance.program.clone()).or_default().push(link);
         }
         let lost_pin = version.lost_pin().filter(|_| !self.switching);
@@ -121,7 +132,7 @@ impl Report {
             .collect();
         let awaited = self.fault.as_ref().filter(|fault| fault.is_awaited).map(Fault::to_string);
         let awaited = awaited.or((self.loading || !version.is_whole()).then(|| "loading".into()));
-        (status.state, status.message) = summarise(&status, faults, awaited);
+        (status.state, status.message) = summarise(&status, faults, waiting, awaited);
         let on_trial = self.trial.as_ref().map(|_| {
             format!("it will be reverted unless `bpfappctl confirm {name}` comes in time")
         });
@@ -187,16 +198,17 @@ fn observe_link(
             }
             lost
         }
-        targets::State::Probing { probe, restored } => {
+        targets::State::Plugged { plug, restored } => {
             link.restored = *restored;
+            // Asked first: a target that goes takes its link along, and that is no other tool's doing.
+            let is_attached = switching || plug.is_attached(version).unwrap_or(true);
             match () {
                 () if switching => None,
-                () if !probe.is_current() => {
+                () if !plug.exists() => {
                     Some((awaiting, format!("{} has gone or changed", link.target)))
                 }
-                () if !probe.is_attached(&version.links_directory()).unwrap_or(true) => {
-                    Some(detached())
-                }
+                () if !is_attached => Some(detached()),
+                () if plug.has_needless_link() => Some((LinkState::Attached, String::new())),
                 () => None,
             }
         }
@@ -212,13 +224,17 @@ fn observe_link(
     }
 }
 
-fn summarise(status: &Status, mut faults: Vec<String>, awaited: Option<String>) -> (State, String) {
+fn summarise(
+    status: &Status,
+    mut faults: Vec<String>,
+    waiting: Vec<String>,
+    awaited: Option<String>,
+) -> (State, String) {
     let messages = |state| -> Vec<_> {
         let links = status.programs.iter().flat_map(|program| &program.links);
         links.filter(|link| link.state == state).map(|link| link.message.clone()).collect()
     };
     let (attached, failed) = (messages(LinkState::Attached), messages(LinkState::Failed));
-    let waiting = messages(LinkState::Waiting);
     let nothing_runs = attached.is_empty() && !failed.is_empty();
     faults.extend(failed);
     let (state, mut lines) = match () {

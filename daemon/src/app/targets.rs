@@ -1,15 +1,15 @@
 //! Which interfaces, functions and files a version's links mean just now.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bpfapp_api::{Fault, Link, NetworkHook, Origin, Program, Target};
+use bpfapp_api::{Fault, Group, Link, NetworkHook, Origin, Program, Target};
 
 use super::interfaces::InterfaceFinder;
 use crate::{
+    attach::{Finder, Plug},
     context::Context,
     hooks::{HookId, Member, Seat, Site},
     network::Primary,
-    probes::Probe,
     version::{Instance, Version},
     watch::Routes,
 };
@@ -21,7 +21,17 @@ pub struct Attachment {
     pub optional: bool,
     pub label: String,
     pub hook: Option<NetworkHook>,
+    pub unit: Option<Unit>,
     pub state: State,
+}
+
+/// The systemd unit that a link is for.
+pub struct Unit {
+    pub name: String,
+    /// It does not start until the link is attached.
+    pub waits: bool,
+    /// It had no cgroup when the link was resolved.
+    pub is_stopped: bool,
 }
 
 pub enum State {
@@ -30,8 +40,8 @@ pub enum State {
         id: HookId,
         seat: Option<Seat>,
     },
-    Probing {
-        probe: Probe,
+    Plugged {
+        plug: Plug,
         restored: u32,
     },
     /// What is awaited.
@@ -42,7 +52,21 @@ pub enum State {
 impl Attachment {
     /// Whether it lets its application count as enforced.
     pub fn is_met(&self) -> bool {
-        self.optional || !matches!(self.state, State::NoTarget(_) | State::Failed(_))
+        self.optional
+            || self.stands_by()
+            || !matches!(self.state, State::NoTarget(_) | State::Failed(_))
+    }
+
+    /// Whether its unit is stopped, and will have it in place when it starts.
+    pub fn stands_by(&self) -> bool {
+        self.unit.as_ref().is_some_and(|unit| {
+            unit.waits
+                && match &self.state {
+                    State::Plugged { plug, .. } => plug.has_lost_cgroup(),
+                    State::NoTarget(_) => unit.is_stopped,
+                    _ => false,
+                }
+        })
     }
 
     pub fn has_failed(&self) -> bool {
@@ -68,8 +92,24 @@ pub struct Wanted {
     pub primary_failed: bool,
     /// The files that would change the result.
     pub routes: Routes,
+    /// The cgroups of the containers whose files are probed.
+    pub containers: Vec<u64>,
     /// Some targets could not be looked up, so nothing may be taken for unwanted.
     pub incomplete: bool,
+}
+
+impl Wanted {
+    pub fn plugs(&self) -> impl Iterator<Item = &Plug> {
+        self.attachments.iter().filter_map(|attachment| match &attachment.state {
+            State::Plugged { plug, .. } => Some(plug),
+            _ => None,
+        })
+    }
+
+    /// The names of the version's own links.
+    pub fn pins(&self) -> BTreeSet<String> {
+        self.plugs().flat_map(Plug::pins).cloned().collect()
+    }
 }
 
 /// Changes nothing. With `at_once`, a default route need not prove steady.
@@ -80,7 +120,7 @@ pub fn resolve(
     at_once: bool,
 ) -> Wanted {
     let mut interfaces = InterfaceFinder::new(&context.network, version, primaries, at_once);
-    let mut wanted = Wanted::default();
+    let (mut wanted, mut finder) = (Wanted::default(), Finder::default());
     for (name, program, link) in version.application().links() {
         let instance = Instance::new(name, Some(&link.target));
         let source = Source { link, program, instance: &instance };
@@ -91,24 +131,27 @@ pub fn resolve(
             }
             (None, _) => unknown(format!("program {name} is no longer loaded")),
             (Some(loaded), Target::Network(network)) => {
-                network.netns.iter().for_each(|path| wanted.routes.add_file(path));
+                network.netns.iter().for_each(|path| finder.routes.add_file(path));
                 let Err(error) = interfaces.add(&mut wanted, source, network, *loaded) else {
                     continue;
                 };
                 unknown(format!("cannot list the interfaces: {error}"))
             }
-            (Some(loaded), target) => {
-                match Probe::find(loaded.id, &program.kind, target, |file| {
-                    wanted.routes.add_file(file)
-                }) {
-                    Ok(probe) => State::Probing { probe, restored: 0 },
-                    Err(awaited) => State::NoTarget(awaited),
+            (Some(_), target) => match finder.find(&program.kind, target) {
+                Ok(points) => {
+                    State::Plugged { plug: Plug::new(version, &instance, points), restored: 0 }
                 }
-            }
+                Err(awaited) => State::NoTarget(awaited),
+            },
         };
         wanted.incomplete |= matches!(state, State::Failed(_));
-        wanted.attachments.push(source.attachment(link.target.to_string(), state));
+        let mut attachment = source.attachment(link.target.to_string(), state);
+        if let (Some(unit), Some(group)) = (&mut attachment.unit, link.target.group()) {
+            unit.is_stopped = finder.cgroup(group).is_err();
+        }
+        wanted.attachments.push(attachment);
     }
+    (wanted.routes, wanted.containers) = (finder.routes, finder.containers);
     wanted.hooks.values_mut().for_each(|(_, members)| members.sort_by_cached_key(Member::order));
     wanted
 }
@@ -127,6 +170,12 @@ impl Source<'_> {
             _ => None,
         };
         let (instance, origin) = (self.instance.clone(), self.link.origin.clone());
-        Attachment { instance, origin, optional: self.link.optional, label, hook, state }
+        let unit = match self.link.target.group() {
+            Some(Group::Unit(name)) => {
+                Some(Unit { name: name.clone(), waits: false, is_stopped: false })
+            }
+            _ => None,
+        };
+        Attachment { instance, origin, optional: self.link.optional, label, hook, unit, state }
     }
 }

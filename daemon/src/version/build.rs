@@ -144,6 +144,7 @@ impl<'a> Build<'a> {
         let program = |instance: &Instance| ProgramLoad {
             name: instance.program.clone(),
             function: instance.function.clone(),
+            tests_cgroup: instance.tests_cgroup,
             pin: version.program_pin(instance),
             image: matches!(application.programs[&instance.program].kind, Kind::Xdp | Kind::Tc)
                 .then(|| version.image_pin(instance)),

@@ -33,6 +33,8 @@ use crate::{
 pub struct Instance {
     pub program: String,
     pub function: Option<String>,
+    /// It runs behind a test of the process's cgroup.
+    pub tests_cgroup: bool,
 }
 
 impl Instance {
@@ -41,7 +43,9 @@ impl Instance {
             Some(Target::Trampoline { function }) => Some(function.clone()),
             _ => None,
         };
-        Self { program: program.into(), function }
+        let tests_cgroup =
+            target.and_then(Target::user_code).is_some_and(|code| code.group.is_some());
+        Self { program: program.into(), function, tests_cgroup }
     }
 
     /// Each instance that `application` needs, and whether it cannot do without it.
@@ -51,7 +55,7 @@ impl Instance {
             let per_function = matches!(program.kind, Kind::Fentry | Kind::Fexit);
             if program.links.is_empty() {
                 let function = program.section_target.clone().filter(|_| per_function);
-                instances.insert(Self { program: name.clone(), function }, true);
+                instances.insert(Self { function, ..Self::new(name, None) }, true);
             }
             for link in &program.links {
                 let required = instances.entry(Self::new(name, Some(&link.target))).or_default();
@@ -63,6 +67,7 @@ impl Instance {
 
     fn pin_name(&self) -> String {
         match &self.function {
+            None if self.tests_cgroup => format!("{}+in-cgroup", escape(&self.program)),
             None => escape(&self.program),
             Some(function) => format!("{}+{}", escape(&self.program), escape(function)),
         }
@@ -157,7 +162,7 @@ impl Version {
         self.directory.join("images").join(instance.pin_name())
     }
 
-    /// Holds the links of tracers. Network links belong to their hooks.
+    /// Holds its links, but for those of XDP and TC, which belong to their hooks.
     pub fn links_directory(&self) -> PathBuf {
         self.directory.join("links")
     }
@@ -206,7 +211,7 @@ pub fn retire(directory: &Path) -> io::Result<()> {
     pins::remove(directory)
 }
 
-/// Detaches the tracers in `directory` that `keep` does not want.
+/// Detaches the links in `directory` that `keep` does not want.
 pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
     let mut ending = Vec::new();
     for name in pins::entries(directory).into_iter().filter(|name| !keep(name)) {

@@ -250,7 +250,7 @@ mod tests {
             wanted in btree_map(("[a-c]", option::of("[x-z]")), any::<bool>(), 0..10),
         ) {
             let wanted: BTreeMap<_, _> = (wanted.into_iter())
-                .map(|((program, function), required)| (Instance { program, function }, required))
+                .map(|((program, function), required)| (Instance { program, function, tests_cgroup: false }, required))
                 .collect();
             let mut loaded = Vec::new();
             for Batch { instances, optional } in batches(wanted.clone()) {

@@ -116,6 +116,10 @@ fn find_program<'a>(
 }
 
 fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {
+    // libbpf knows this section only with a direction, which here a link can give.
+    for mut program in object.progs_mut().filter(|program| program.section() == "cgroup_skb") {
+        program.set_prog_type(ProgramType::CgroupSkb);
+    }
     for wanted in &request.programs {
         let program = find_program(object, wanted)?;
         if program.prog_type() == ProgramType::Unspec {

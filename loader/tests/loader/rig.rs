@@ -47,6 +47,7 @@ impl Rig {
         let (object, directory) = (Object::parse(bytes).unwrap(), self.directory());
         let programs = object.programs.iter().filter(|p| wanted(&p.name));
         let programs = programs.map(|program| ProgramLoad {
+            tests_cgroup: false,
             name: program.name.clone(),
             function: None,
             pin: directory.join(format!("program-{}", program.name)),

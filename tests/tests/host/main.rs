@@ -5,6 +5,7 @@
 
 mod bad_input;
 mod bus;
+mod cgroups;
 mod chains;
 mod cli;
 mod directories;
@@ -24,6 +25,7 @@ mod resources;
 mod settings;
 mod sharing;
 mod upgrade;
+mod uprobe_groups;
 mod uprobes;
 mod watching;
 mod way_back;

@@ -1,23 +1,35 @@
 use std::path::Path;
 
-use aya::programs::{TracePoint, links::FdLink};
+use aya::programs::TracePoint;
 use nix::mount::{MsFlags, mount};
 use parking_lot::Mutex;
 
-use super::{Refusal, errno};
+use super::{NewLink, Point, Refusal, errno};
 
 const TRACEFS: &str = "/sys/kernel/tracing";
 
-pub fn attach(program: &Path, category: &str, name: &str) -> Result<FdLink, Refusal> {
-    mount_tracefs()?;
-    let mut program = TracePoint::from_pin(program)?;
-    let link = program.attach(category, name).map_err(|error| match errno(&error) {
-        Some(libc::ENOENT | libc::ENOTDIR) => Refusal::NoTarget(format!(
-            "this kernel has no such tracepoint\n  {TRACEFS}/available_events lists them"
-        )),
-        _ => error.into(),
-    })?;
-    Ok(program.take_link(link)?.try_into()?)
+pub struct Tracepoint {
+    pub category: String,
+    pub name: String,
+}
+
+impl Point for Tracepoint {
+    fn identity(&self) -> String {
+        format!("{}/{}", self.category, self.name)
+    }
+
+    fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
+        let Self { category, name } = self;
+        mount_tracefs()?;
+        let mut program = TracePoint::from_pin(program)?;
+        let link = program.attach(category, name).map_err(|error| match errno(&error) {
+            Some(libc::ENOENT | libc::ENOTDIR) => Refusal::NoTarget(format!(
+                "this kernel has no such tracepoint\n  {TRACEFS}/available_events lists them"
+            )),
+            _ => error.into(),
+        })?;
+        Ok(NewLink::Aya(program.take_link(link)?.try_into()?))
+    }
 }
 
 /// Only tracefs has a tracepoint's id. systemd mounts it; a container may not have it.

@@ -1,0 +1,130 @@
+//! Links to interfaces.
+
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Input, Target};
+use crate::{Fault, Interfaces};
+
+const DEFAULT_PRIORITY: i32 = 1000;
+
+const XDP_VERDICTS: &[(&str, i32)] =
+    &[("aborted", 0), ("drop", 1), ("pass", 2), ("tx", 3), ("redirect", 4)];
+const XDP_PROCEEDS: &[i32] = &[2];
+
+const TC_VERDICTS: &[(&str, i32)] = &[
+    ("unspec", -1),
+    ("ok", 0),
+    ("reclassify", 1),
+    ("shot", 2),
+    ("pipe", 3),
+    ("stolen", 4),
+    ("queued", 5),
+    ("repeat", 6),
+    ("redirect", 7),
+    ("trap", 8),
+];
+const TC_PROCEEDS: &[i32] = &[-1, 0, 3];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NetworkLink {
+    pub hook: NetworkHook,
+    pub interfaces: Interfaces,
+    /// The namespace's file; none for the daemon's own.
+    pub netns: Option<PathBuf>,
+    pub priority: i32,
+    /// Sorted verdicts.
+    pub proceed_on: Vec<i32>,
+    pub mode: Option<XdpMode>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkHook {
+    Xdp,
+    Ingress,
+    Egress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum XdpMode {
+    Native,
+    Generic,
+}
+
+pub(super) fn xdp(input: Input<'_>) -> Result<Target, Fault> {
+    network(input, NetworkHook::Xdp, XDP_VERDICTS, XDP_PROCEEDS)
+}
+
+pub(super) fn tc(input: Input<'_>) -> Result<Target, Fault> {
+    let directions = [("ingress", NetworkHook::Ingress), ("egress", NetworkHook::Egress)];
+    let in_section = directions.iter().find(|(name, _)| input.section_target == Some(name));
+    let hook = (input.fields.read("direction", |field| field.choice(&directions))?)
+        .or(in_section.map(|(_, hook)| *hook))
+        .ok_or_else(|| input.needs("direction", "ingress"))?;
+    network(input, hook, TC_VERDICTS, TC_PROCEEDS)
+}
+
+fn network(
+    Input { origin, fields, .. }: Input<'_>,
+    hook: NetworkHook,
+    verdicts: &[(&str, i32)],
+    default_proceed_on: &[i32],
+) -> Result<Target, Fault> {
+    let mut proceed_on = fields
+        .read("proceed_on", |field| field.each(|verdict| verdict.choice(verdicts)))?
+        .unwrap_or_else(|| default_proceed_on.into());
+    proceed_on.sort_unstable();
+    proceed_on.dedup();
+    let netns = fields.read("netns", |field| match field.text()? {
+        "" | "." | ".." => Err(field.expected("a namespace's name or path")),
+        path if path.contains('/') => Ok(field.node.origin.resolve(path)),
+        name => Ok(PathBuf::from(NetworkLink::NAMED_NAMESPACES).join(name)),
+    })?;
+    let modes = [("native", XdpMode::Native), ("generic", XdpMode::Generic)];
+    let priority = fields.read("priority", |field| field.integer(i32::MIN, i32::MAX))?;
+    Ok(Target::Network(NetworkLink {
+        hook,
+        interfaces: Interfaces::read(origin, fields)?,
+        netns,
+        priority: priority.unwrap_or(DEFAULT_PRIORITY),
+        proceed_on,
+        mode: fields.read("mode", |field| field.choice(&modes))?,
+    }))
+}
+
+impl NetworkLink {
+    const NAMED_NAMESPACES: &str = "/run/netns";
+
+    /// How the status names `interface` in this link's namespace.
+    pub fn label(&self, interface: impl fmt::Display) -> String {
+        match &self.netns {
+            None => interface.to_string(),
+            Some(path) => {
+                let netns = path.strip_prefix(Self::NAMED_NAMESPACES).unwrap_or(path);
+                format!("{}:{interface}", netns.display())
+            }
+        }
+    }
+}
+
+impl fmt::Display for NetworkHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Xdp => "xdp",
+            Self::Ingress => "ingress",
+            Self::Egress => "egress",
+        })
+    }
+}
+
+impl fmt::Display for XdpMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Native => "native",
+            Self::Generic => "generic",
+        })
+    }
+}

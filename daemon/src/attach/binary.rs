@@ -1,0 +1,254 @@
+//! The files that a probe of user code goes into. It binds to an inode and to a process, not to
+//! their names.
+
+use std::{
+    collections::HashMap,
+    env, fmt,
+    fs::{self, File},
+    io::{self, Read},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, OpenOptionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use bpfapp_api::{Group, UserCode};
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+
+use super::Finder;
+use crate::{cgroups::Cgroup, pins::entries};
+
+const LIBRARY_DIRECTORIES: [&str; 5] =
+    ["/usr/local/lib", "/usr/lib64", "/lib64", "/usr/lib", "/lib"];
+const CONTAINER_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+#[derive(Clone)]
+pub struct Binary {
+    root: Root,
+    path: PathBuf,
+    inode: (u64, u64),
+    /// The process's id and start time.
+    process: Option<(u32, u64)>,
+    pub cgroup: Option<Cgroup>,
+    /// Another file has taken its name, but some process still runs it.
+    pub is_replaced: bool,
+}
+
+/// Where paths start.
+#[derive(Clone)]
+enum Root {
+    Ours,
+    Container(Cgroup),
+}
+
+/// A file that is held, and not open for reading: it could be a device.
+pub struct Held(File);
+
+/// The deleted files that processes have mapped, by process.
+#[derive(Default)]
+pub struct Replaced(HashMap<u32, Vec<Mapping>>);
+
+struct Mapping {
+    path: PathBuf,
+    /// Leads to the file even when `path` does not.
+    handle: PathBuf,
+    is_deleted: bool,
+}
+
+impl Binary {
+    /// The file that `code` names, and then those that it has replaced and that still run.
+    pub fn find(finder: &mut Finder, code: &UserCode) -> Result<Vec<Self>, String> {
+        let process =
+            |pid| Ok::<_, String>((pid, start_time(pid).ok_or(format!("no process {pid}"))?));
+        let process = code.pid.map(process).transpose()?;
+        let cgroup = code.group.as_ref().map(|group| finder.cgroup(group)).transpose()?;
+        let (root, within) = match (&code.group, &cgroup) {
+            (Some(group @ Group::Container(_)), Some(cgroup)) => {
+                finder.containers.push(cgroup.id);
+                (Root::Container(cgroup.clone()), format!(" in {group}"))
+            }
+            _ => (Root::Ours, String::new()),
+        };
+        let users = cgroup.as_ref().map(Cgroup::processes).or(code.pid.map(|pid| vec![pid]));
+        let path = match code.target.to_str().filter(|_| code.target.is_relative()) {
+            Some(name) => (root.locate(name, users.as_deref().unwrap_or_default()))
+                .ok_or(format!("no library or command {name:?}{within}"))?,
+            None => code.target.clone(),
+        };
+        if matches!(root, Root::Ours) {
+            finder.routes.add_file(&path);
+        }
+        let inode =
+            root.inode(&path).ok_or_else(|| format!("no file {}{within}", path.display()))?;
+        let mut found = vec![Self { root, path, inode, process, cgroup, is_replaced: false }];
+        let everyone =
+            || entries("/proc".as_ref()).iter().filter_map(|pid| pid.parse().ok()).collect();
+        add_replaced(&mut found, &users.unwrap_or_else(everyone), &mut finder.replaced);
+        Ok(found)
+    }
+
+    pub fn identity(&self) -> String {
+        let ((device, inode), (pid, started)) = (self.inode, self.process.unwrap_or_default());
+        let cgroup = self.cgroup.as_ref().map_or(0, |cgroup| cgroup.id);
+        format!("{device} {inode} {pid} {started} {cgroup}")
+    }
+
+    pub fn exists(&self) -> bool {
+        self.root.inode(&self.path) == Some(self.inode)
+            && self.process.is_none_or(|(pid, started)| start_time(pid) == Some(started))
+            && self.cgroup.as_ref().is_none_or(Cgroup::exists)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.map(|(pid, _)| pid)
+    }
+
+    /// Tells the test before the program which cgroup to let through.
+    pub fn cookie(&self) -> Option<u64> {
+        self.cgroup.as_ref().map(|cgroup| bpfapp_loader::cgroup_cookie(cgroup.id))
+    }
+
+    pub fn open(&self) -> io::Result<Held> {
+        let file = self.root.open(&self.path)?;
+        if file.inode() == Some(self.inode) {
+            Ok(file)
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        }
+    }
+}
+
+impl fmt::Display for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
+
+fn add_replaced(found: &mut Vec<Binary>, processes: &[u32], replaced: &mut Replaced) {
+    let current = found[0].clone();
+    let real = current.open().and_then(|file| fs::read_link(file.path())).unwrap_or_default();
+    // `libz.so.1` may have led to `libz.so.1.2` before it led to `libz.so.1.3`.
+    let versions = current.path.file_name().map(|name| format!("{}.", name.display()));
+    let versions = versions.filter(|name| name.contains(".so"));
+    let was_target = |old: &Path| {
+        let name = old.file_name().unwrap_or_default().to_string_lossy();
+        let is_version = versions.as_ref().is_some_and(|start| name.starts_with(start));
+        old == real || old == current.path || (is_version && old.parent() == real.parent())
+    };
+    for &pid in processes {
+        let deleted = || mappings(pid).into_iter().filter(|mapping| mapping.is_deleted).collect();
+        for mapping in replaced.0.entry(pid).or_insert_with(deleted) {
+            if was_target(&mapping.path)
+                && let Some(inode) = Root::Ours.inode(&mapping.handle)
+                && found.iter().all(|known| known.inode != inode)
+            {
+                let (root, path) = (Root::Ours, mapping.handle.clone());
+                found.push(Binary { root, path, inode, is_replaced: true, ..current.clone() });
+            }
+        }
+    }
+}
+
+impl Held {
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    fn inode(&self) -> Option<(u64, u64)> {
+        self.0.metadata().ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
+    }
+
+    fn is_elf(&self) -> bool {
+        let mut magic = [0; 4];
+        self.inode().is_some()
+            && File::open(self.path()).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+            && magic == *b"\x7fELF"
+    }
+}
+
+impl Root {
+    fn open(&self, path: &Path) -> io::Result<Held> {
+        let hold = |path: &Path| File::options().read(true).custom_flags(libc::O_PATH).open(path);
+        let Self::Container(cgroup) = self else { return hold(path).map(Held) };
+        let root_of = |pid| hold(format!("/proc/{pid}/root").as_ref()).ok();
+        let root =
+            cgroup.processes().into_iter().find_map(root_of).ok_or(io::ErrorKind::NotFound)?;
+        // The container's symbolic links must not lead out of it.
+        let inside = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside);
+        Ok(Held(openat2(root, path, how)?.into()))
+    }
+
+    fn inode(&self, path: &Path) -> Option<(u64, u64)> {
+        self.open(path).ok()?.inode()
+    }
+
+    /// Finds a library or command by its bare name, with no `ld.so.cache`, which NixOS lacks: among
+    /// what the processes have mapped, then beside our own libraries, in the usual places, and on `PATH`.
+    fn locate(&self, name: &str, processes: &[u32]) -> Option<PathBuf> {
+        let is_named = |file: &PathBuf| {
+            let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+            let rest = file_name.strip_prefix(name);
+            // `libc.so` is a linker script.
+            rest.is_some_and(|rest| {
+                rest.is_empty()
+                    || rest.starts_with(".so")
+                    || name.contains(".so") && rest.starts_with('.')
+            }) && self.open(file).is_ok_and(|file| file.is_elf())
+        };
+        let mapped = |pid| mappings(pid).into_iter().map(|mapping| mapping.path);
+        if let Some(file) = processes.iter().copied().flat_map(mapped).find(is_named) {
+            return Some(file);
+        }
+        let own_libraries =
+            mapped(std::process::id()).filter(|file| file.to_string_lossy().contains(".so"));
+        let mut directories: Vec<_> =
+            own_libraries.map(|library| library.with_file_name("")).collect();
+        directories.dedup();
+        directories.extend(LIBRARY_DIRECTORIES.map(PathBuf::from));
+        let library = directories.iter().find_map(|directory| {
+            // The shortest versioned name is the link that follows upgrades.
+            let files = entries(&self.open(directory).ok()?.path())
+                .into_iter()
+                .map(|entry| directory.join(entry));
+            files.filter(is_named).min_by_key(|file| {
+                (file.extension() == Some("so".as_ref()), file.as_os_str().len())
+            })
+        });
+        let commands = match self {
+            Self::Ours => env::var_os("PATH").unwrap_or_default(),
+            Self::Container(_) => CONTAINER_PATH.into(),
+        };
+        library.or_else(|| {
+            env::split_paths(&commands).map(|directory| directory.join(name)).find(is_named)
+        })
+    }
+}
+
+fn mappings(pid: u32) -> Vec<Mapping> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let mapping = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
+        let shown = &line[line.find('/')?..];
+        let deleted = shown.strip_suffix(" (deleted)");
+        Some(Mapping {
+            path: deleted.unwrap_or(shown).into(),
+            handle: format!("/proc/{pid}/map_files/{start}-{end}").into(),
+            is_deleted: deleted.is_some(),
+        })
+    };
+    let mut mappings: Vec<_> = String::from_utf8_lossy(&maps).lines().filter_map(mapping).collect();
+    mappings.dedup_by(|a, b| a.path == b.path && a.is_deleted == b.is_deleted);
+    mappings
+}
+
+fn start_time(pid: u32) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name comes before, in brackets, and may hold anything.
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    fields.next().filter(|state| *state != "Z")?;
+    fields.nth(18)?.parse().ok()
+}

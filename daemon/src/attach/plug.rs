@@ -1,0 +1,166 @@
+//! One program on one target, and the pins of its links.
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bpfapp_api::Digest;
+
+use super::{NewLink, Point, Refusal};
+use crate::{
+    pins::{self, Pinned},
+    sys,
+    version::{Instance, Version},
+};
+
+/// A target may have several points, such as one on each processor, and each has a link.
+#[derive(Clone)]
+pub struct Plug {
+    instance: Instance,
+    /// The id that its links report.
+    pub program: u32,
+    /// By the name of the link's pin.
+    points: Vec<(String, Arc<dyn Point>)>,
+}
+
+/// The versions between which links move.
+pub struct Switch<'a> {
+    pub version: &'a Version,
+    pub previous: Option<&'a Version>,
+    /// The pins that `version` wants.
+    pub wanted: &'a BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Kept,
+    Made,
+}
+
+impl Plug {
+    pub fn new(version: &Version, instance: &Instance, points: Vec<Arc<dyn Point>>) -> Self {
+        let program = version.programs[instance].id;
+        let short = |text: &str| Digest::of(text.as_bytes()).short();
+        let named = |point: Arc<dyn Point>| {
+            let (place, name) = (point.identity(), &instance.program);
+            // A link that swaps keeps its name, which is how going back finds it.
+            match point.swaps() {
+                true => (format!("{}-{}", short(&place), short(name)), point),
+                false => (short(&format!("{program} {place}")), point),
+            }
+        };
+        Self {
+            instance: instance.clone(),
+            program,
+            points: points.into_iter().map(named).collect(),
+        }
+    }
+
+    pub fn pins(&self) -> impl Iterator<Item = &String> {
+        self.points.iter().map(|(pin, _)| pin)
+    }
+
+    /// Whether the target is still the thing that was found.
+    pub fn exists(&self) -> bool {
+        self.points.iter().all(|(_, point)| point.is_extra() || point.exists())
+    }
+
+    pub fn has_lost_cgroup(&self) -> bool {
+        self.points.iter().filter_map(|(_, point)| point.cgroup()).any(|cgroup| !cgroup.exists())
+    }
+
+    pub fn has_needless_link(&self) -> bool {
+        self.points.iter().any(|(_, point)| point.is_extra() && !point.exists())
+    }
+
+    pub fn is_attached(&self, version: &Version) -> io::Result<bool> {
+        for (pin, point) in &self.points {
+            let link = live_link(&version.links_directory().join(pin))?;
+            if link.is_none_or(|(_, program)| program != self.program) && !point.is_extra() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Tells `done` of each pin that is in place.
+    pub fn attach(
+        &self,
+        switch: &Switch<'_>,
+        mut done: impl FnMut(&str, Outcome),
+    ) -> Result<(), Refusal> {
+        for (pin, point) in &self.points {
+            match self.attach_point(switch, pin, &**point) {
+                Ok(outcome) => done(pin, outcome),
+                Err(_) if point.is_extra() => {}
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        Ok(())
+    }
+
+    fn attach_point(
+        &self,
+        switch: &Switch<'_>,
+        name: &str,
+        point: &dyn Point,
+    ) -> Result<Outcome, Refusal> {
+        let directory = switch.version.links_directory();
+        let (pin, program) = (directory.join(name), switch.version.program_pin(&self.instance));
+        let usable = |pin: &Path| {
+            let fits = |(_, program): &(OwnedFd, u32)| point.swaps() || *program == self.program;
+            live_link(pin).map(|link| link.filter(fits))
+        };
+        let mut link = usable(&pin)?;
+        if link.is_none() {
+            pins::make_directory(&directory)?;
+            pins::remove(&pin)?;
+        }
+        if link.is_none()
+            && let Some(old) = switch.predecessor(name)
+        {
+            link = usable(&old)?;
+            // Both versions hold it before it changes, so either can be finished after a crash.
+            link.as_ref().map_or(Ok(()), |_| fs::hard_link(&old, &pin))?;
+        }
+        match link {
+            Some((_, running)) if running == self.program => return Ok(Outcome::Kept),
+            Some((link, _)) => {
+                sys::update_link(&link, &sys::open_pin(&program)?)?;
+                return Ok(Outcome::Kept);
+            }
+            None => {}
+        }
+        match point.attach(&program)? {
+            NewLink::Aya(link) => drop(link.pin(pin)?),
+            NewLink::Raw(link) => sys::pin(&link, &pin)?,
+        }
+        Ok(Outcome::Made)
+    }
+}
+
+impl Switch<'_> {
+    /// The previous version's pin of this name, or else that of a program which is leaving the same
+    /// point: it may only have been renamed.
+    fn predecessor(&self, name: &str) -> Option<PathBuf> {
+        let directory = self.previous?.links_directory();
+        if directory.join(name).exists() {
+            return Some(directory.join(name));
+        }
+        let (place, _) = name.split_once('-')?;
+        let is_leaving = |other: &String| other.starts_with(place) && !self.wanted.contains(other);
+        let leaving = pins::entries(&directory).into_iter().filter(is_leaving);
+        let is_unclaimed = |pin: &PathBuf| pin.metadata().is_ok_and(|pin| pin.nlink() == 1);
+        leaving.map(|other| directory.join(other)).find(is_unclaimed)
+    }
+}
+
+/// A pinned link that has not been detached, and the id of what it runs.
+fn live_link(pin: &Path) -> io::Result<Option<(OwnedFd, u32)>> {
+    let Some(link) = Pinned::Link.open(pin)? else { return Ok(None) };
+    Ok(super::sys::running_on(&link)?.map(|program| (link, program)))
+}
