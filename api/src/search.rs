@@ -20,7 +20,9 @@ pub struct Listing {
     pub hidden: Vec<PathBuf>,
     /// `NAME.d/*.toml` in the order they apply, masked ones included.
     pub overrides: Vec<PathBuf>,
-    /// The drop-in directories that could not be searched, with the reason.
+    /// The entries named `NAME.d`.
+    pub override_directories: Vec<PathBuf>,
+    /// The drop-in directories that are there and could not be searched, with the reason.
     pub unreadable: Vec<(PathBuf, Fault)>,
 }
 
@@ -31,7 +33,7 @@ impl Listing {
         let mut overrides = BTreeMap::new();
         for directory in paths.drop_ins() {
             let file = name.file_in(&directory);
-            match has_entry(&directory, &file) {
+            match has_entry(&file) {
                 Ok(true) if listing.main.is_none() => listing.main = Some(file),
                 Ok(true) => listing.hidden.push(file),
                 Ok(false) => {}
@@ -40,7 +42,11 @@ impl Listing {
                     continue;
                 }
             }
-            add_overrides(&name.overrides_in(&directory), &mut overrides)?;
+            let directory = name.overrides_in(&directory);
+            if has_entry(&directory).map_err(|error| unreadable(&directory, &error))? {
+                add_overrides(&directory, &mut overrides)?;
+                listing.override_directories.push(directory);
+            }
         }
         listing.overrides = overrides.into_values().collect();
         Ok(listing)
@@ -53,6 +59,16 @@ impl Listing {
         add_overrides(&name.overrides_in(&file.with_file_name("")), &mut overrides)?;
         let overrides = overrides.into_values().collect();
         Ok((name, Self { main: Some(file.into()), overrides, ..Self::default() }))
+    }
+
+    /// Why `file`, which is not listed, may not count as deleted: its drop-in directory is missing
+    /// or unreadable.
+    pub fn doubt_about(&self, paths: &Paths, file: &Path) -> Option<Fault> {
+        let directory =
+            paths.drop_ins().into_iter().find(|directory| file.starts_with(directory))?;
+        let unreadable_now = self.unreadable.iter().find(|(known, _)| *known == directory);
+        let missing = || fs::metadata(&directory).err().map(|error| unreadable(&directory, &error));
+        unreadable_now.map(|(_, fault)| fault.clone()).or_else(missing)
     }
 
     /// The main file and its overrides, masked or not.
@@ -96,14 +112,10 @@ pub fn application_of(entry: &OsStr) -> Option<Name> {
     entry.strip_suffix(".toml").or_else(|| entry.strip_suffix(".d"))?.parse().ok()
 }
 
-/// Tells an absent file from one in a directory that is itself missing or unreadable.
-fn has_entry(directory: &Path, file: &Path) -> io::Result<bool> {
-    match fs::symlink_metadata(file) {
-        Ok(_) => Ok(true),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            fs::metadata(directory).map(|_| false)
-        }
-        Err(error) => Err(error),
+fn has_entry(path: &Path) -> io::Result<bool> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        found => found.map(|_| true),
     }
 }
 

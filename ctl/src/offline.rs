@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    io::ErrorKind,
     path::{Path, PathBuf},
 };
 
@@ -33,15 +32,7 @@ pub fn check(files: &[PathBuf]) -> Result<Outcome> {
 
 pub fn cat(paths: &Paths, app: &Name) -> Result<Outcome> {
     let listing = Listing::find(paths, app)?;
-    let mut is_incomplete = false;
-    for (directory, fault) in &listing.unreadable {
-        let is_absent =
-            fs::symlink_metadata(directory).is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        if !is_absent {
-            complain(fault);
-            is_incomplete = true;
-        }
-    }
+    listing.unreadable.iter().for_each(|(_, fault)| complain(fault));
     let Some(main) = &listing.main else {
         let searched = paths.drop_ins().map(|directory| format!("\n    {}", directory.display()));
         bail!("no application \"{app}\"\n  {app}.toml is in none of:{}", searched.concat());
@@ -60,7 +51,7 @@ pub fn cat(paths: &Paths, app: &Name) -> Result<Outcome> {
         format!("{files}{hidden}\n{}", definition.to_annotated_toml())
     };
     print(&text)?;
-    Ok(Outcome::failure_if(is_incomplete))
+    Ok(Outcome::failure_if(!listing.unreadable.is_empty()))
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<Outcome> {

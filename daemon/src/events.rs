@@ -10,6 +10,7 @@ use std::{
 };
 
 use bpfapp_api::{Fault, Name, bus::Error};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use tokio::{
     io::Interest,
     signal::unix::{SignalKind, signal},
@@ -136,13 +137,25 @@ async fn mounts(context: &Arc<Context>) -> io::Result<Infallible> {
     }
 }
 
+/// Tokio's timers wake early for a long wait, and a thread wakes once more to end. An idle daemon
+/// needs neither.
 async fn audits(context: &Arc<Context>) -> io::Result<Infallible> {
+    let timer =
+        TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
+    let expiry = sys::register(timer.as_fd(), Interest::READABLE)?;
     let mut settings = context.settings.subscribe();
     loop {
         let interval = context.settings().audit_interval;
-        let changed = settings.wait_for(|settings| settings.audit_interval != interval);
-        if tokio::time::timeout(interval, changed).await.is_err() {
+        timer.set(Expiration::OneShot(interval.into()), TimerSetTimeFlags::empty())?;
+        tokio::select! {
+            _ = settings.wait_for(|settings| settings.audit_interval != interval) => continue,
+            expired = expiry.readable() => expired?.clear_ready(),
+        }
+        // A pass may keep the kernel's network lock busy, and with it the audit.
+        if context.activity.is_locked() {
             off_thread(context, Context::audit).await;
+        } else {
+            context.audit();
         }
     }
 }

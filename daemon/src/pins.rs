@@ -155,7 +155,8 @@ pub fn holds(path: &Path, id: u32) -> io::Result<bool> {
     open_any(path)?.map_or(Ok(false), |object| Ok(sys::id_of(&object)? == id))
 }
 
-fn open_any(path: &Path) -> io::Result<Option<OwnedFd>> {
+/// Like [`Pinned::open`], for a caller that compares ids anyway.
+pub fn open_any(path: &Path) -> io::Result<Option<OwnedFd>> {
     match sys::open_pin(path) {
         Err(error) if is_shortage(&error) => Err(error),
         opened => Ok(opened.ok()),

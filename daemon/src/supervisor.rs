@@ -28,6 +28,10 @@ const LULL: Duration = Duration::from_secs(2);
 const LONGEST_UNTIDY: Duration = Duration::from_secs(10);
 /// A pass that takes longer gets first aid when its targets change.
 const BUSY: Duration = Duration::from_millis(50);
+/// So many passes start at once. More would only contend for the processors and the heap.
+const MOST_YOUNG_PASSES: usize = 12;
+/// A pass that is older is waiting for something, and holds up no other.
+const YOUNG: Duration = Duration::from_millis(20);
 
 struct Slot {
     entry: Arc<Entry>,
@@ -45,6 +49,10 @@ pub struct Supervisor {
     /// The hooks of the applications that an earlier daemon left.
     adopted_hooks: BTreeMap<Name, Vec<(HookId, Member)>>,
     passes: JoinSet<Box<App>>,
+    /// The applications that may have a job to start.
+    waiting: VecDeque<Name>,
+    /// The young passes, oldest first, each with the time at which it stops being so.
+    young: VecDeque<(Instant, Name)>,
     timers: BTreeSet<(Instant, Name)>,
     /// When the first and the last pass since the last tidying ended.
     untidy: Option<(Instant, Instant)>,
@@ -64,25 +72,26 @@ impl Supervisor {
             }
         }
         names.extend(adopted_hooks.keys().cloned());
-        let (slots, passes, timers) = Default::default();
+        let (slots, passes, waiting, young, timers) = Default::default();
         let untidy = Some((Instant::now(), Instant::now()));
-        (Self { context, slots, adopted_hooks, passes, timers, untidy }, names)
+        (Self { context, slots, adopted_hooks, passes, waiting, young, timers, untidy }, names)
     }
 
     pub async fn run(mut self, mut jobs: UnboundedReceiver<Job>) {
         let mut arrived = Vec::new();
         loop {
+            self.start_waiting();
+            let next_turn = self.waiting.front().and(self.young.front()).map(|(until, _)| *until);
             let next_timer = self.timers.first().map(|(at, _)| *at);
             let tidy_at =
                 self.untidy.map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
             tokio::select! {
                 biased;
                 _ = jobs.recv_many(&mut arrived, usize::MAX) => {
-                    let names: Vec<_> = arrived.drain(..).map(|job| self.enqueue(job)).collect();
-                    // All are announced before any starts, so that the hooks expect them together.
-                    let arrivals: Vec<_> = names.iter().map(|_| self.context.arrivals.announce()).collect();
-                    names.iter().zip(arrivals).for_each(|(name, arrival)| self.start(name, arrival));
+                    arrived.drain(..).for_each(|job| self.enqueue(job));
+                    arrived.shrink_to(MOST_YOUNG_PASSES);
                 }
+                () = sleep_until_some(next_turn) => {}
                 Some(finished) = self.passes.join_next() => {
                     self.finish(finished.expect("a pass catches its own panics"));
                 }
@@ -100,7 +109,7 @@ impl Supervisor {
         }
     }
 
-    fn enqueue(&mut self, job: Job) -> Name {
+    fn enqueue(&mut self, job: Job) {
         let name = job.name.clone();
         let slot = self.slots.entry(name.clone()).or_insert_with(|| {
             let hooks = self.adopted_hooks.remove(&name).unwrap_or_default();
@@ -117,7 +126,7 @@ impl Supervisor {
             }
         });
         if slot.app.is_none()
-            && matches!(job.task, Task::Pass(cause) if cause.has(Cause::TARGETS))
+            && matches!(job.task, Task::Pass(cause) if cause.has(Cause::TARGETS) && !cause.has(Cause::RELOAD))
             && !slot.aid_due.swap(true, Ordering::Relaxed)
         {
             let (context, entry, aid_due) =
@@ -128,11 +137,35 @@ impl Supervisor {
                 off_thread(&context, move |context| first_aid::give(context, &entry)).await;
             });
         }
+        // A bare interface, or a client, does not wait for a directory full of new files.
+        match job.task {
+            Task::Pass(cause) if cause.has(Cause::FILES) => self.waiting.push_back(name),
+            _ => self.waiting.push_front(name),
+        }
         slot.queue.push_back(job);
-        name
     }
 
-    /// Starts the application's next task, unless it is busy. Passes that are queued become one.
+    fn start_waiting(&mut self) {
+        let now = Instant::now();
+        self.young.retain(|(until, _)| *until > now);
+        let mut starting = Vec::new();
+        while self.young.len() < MOST_YOUNG_PASSES
+            && let Some(name) = self.waiting.pop_front()
+        {
+            let can_start = self
+                .slots
+                .get(&name)
+                .is_some_and(|slot| slot.app.is_some() && !slot.queue.is_empty());
+            if can_start && self.young.iter().all(|(_, young)| *young != name) {
+                self.young.push_back((now + YOUNG, name.clone()));
+                // All are announced before any starts, so that the hooks expect them together.
+                starting.push((name, self.context.arrivals.announce()));
+            }
+        }
+        starting.into_iter().for_each(|(name, arrival)| self.start(&name, arrival));
+    }
+
+    /// Starts the application's next task. Passes that are queued become one.
     fn start(&mut self, name: &Name, arrival: Ticket) {
         let Some(slot) = self.slots.get_mut(name).filter(|slot| slot.app.is_some()) else {
             return;
@@ -171,6 +204,7 @@ impl Supervisor {
 
     fn finish(&mut self, app: Box<App>) {
         let name = app.entry.name.clone();
+        self.young.retain(|(_, young)| *young != name);
         let Some(slot) = self.slots.get_mut(&name) else {
             return;
         };
@@ -185,7 +219,8 @@ impl Supervisor {
             self.slots.remove(&name);
         } else {
             slot.app = Some(app);
-            self.start(&name, self.context.arrivals.announce());
+            slot.queue.shrink_to_fit();
+            self.waiting.extend(slot.queue.front().map(|_| name));
         }
     }
 }

@@ -12,7 +12,12 @@ use bpfapp_api::{
     bus::{ApplyOptions, Error},
 };
 
-use super::{App, control::refused, files::read_fragment, no_such_application};
+use super::{
+    App,
+    control::refused,
+    files::{Desired, read_fragment},
+    no_such_application,
+};
 use crate::{
     disk::{self, exclude_writers},
     jobs::Cause,
@@ -66,24 +71,34 @@ impl App {
         lasting: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
-        self.run_and_write(submission, !lasting, cause)?;
+        let runs = self.run_and_write(submission, !lasting, cause)?;
         self.end_trial()?;
         if lasting {
             // A runtime file would hide this one.
             self.remove_applied(true)?;
         }
         self.sweep_objects(!lasting);
-        self.pass(Cause::FILES | Cause::RESUME);
+        self.take_in_applied_file(runs);
         Ok(())
     }
 
+    /// A file whose version runs need not be read back.
+    pub(super) fn take_in_applied_file(&mut self, runs: bool) {
+        if runs {
+            (self.desired, self.refusal, self.suspended) = (Some(Desired::Met), None, false);
+        } else {
+            self.pass(Cause::FILES | Cause::RESUME);
+        }
+    }
+
     /// The file takes its place only once its version runs, so a refusal has nothing to take back.
+    /// Returns whether it runs: it may be disabled, or have to wait.
     pub(super) fn run_and_write(
         &mut self,
         submission: &Submission<'_>,
         runtime: bool,
         cause: Cause,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
         let outcome =
             self.try_and_write(submission, &self.applied_file(runtime), cause | Cause::FILES);
         outcome.inspect_err(|_| self.sweep_objects(runtime))
@@ -94,14 +109,17 @@ impl App {
         submission: &Submission<'_>,
         file: &Path,
         cause: Cause,
-    ) -> Result<(), Fault> {
+    ) -> Result<bool, Fault> {
         let Submission { text, fragment, bytecode } = submission;
         let copy = self.object_copy(bytecode);
         let text = fragment.relocate(text, &copy)?;
         let copy = file.with_file_name(copy);
 
-        let listing =
-            Listing { main: Some(file.into()), ..Listing::find(&self.context.paths, &self.name)? };
+        let mut listing = Listing::find(&self.context.paths, &self.name)?;
+        // Of the files in control directories, only a weaker one will be left.
+        let is_replaced = |other: &PathBuf| other == file || *other == self.applied_file(true);
+        let others = listing.main.replace(file.into()).into_iter().chain(listing.hidden);
+        listing.hidden = others.filter(|other| !is_replaced(other)).collect();
         let read = |path: &Path| {
             if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
         };
@@ -117,16 +135,15 @@ impl App {
         let draft = self.draft_of(&candidate.record, file);
         disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
         disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
-        if may_run
-            && let Err(fault) = self.install(&candidate, true, cause)
-            && !fault.is_awaited
-        {
-            return Err(fault);
-        }
+        let runs = match may_run.then(|| self.install(&candidate, true, cause)) {
+            Some(Err(fault)) if !fault.is_awaited => return Err(fault),
+            installed => matches!(installed, Some(Ok(()))),
+        };
         (disk::rename(&draft, file).map_err(unwritable(file)))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
         self.files.accept(listing);
-        Ok(())
+        self.report().desired_bytecode = Some(candidate.bytecode.digest);
+        Ok(runs)
     }
 
     /// Where an applied drop-in's object is kept, from the control directory.

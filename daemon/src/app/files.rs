@@ -24,6 +24,8 @@ pub enum Desired {
     Off(String),
     Broken(Fault),
     Defined(Definition),
+    /// What runs, so the definition need not be kept.
+    Met,
 }
 
 impl Desired {
@@ -93,18 +95,20 @@ impl Files {
                 Ok(listing) => listing,
                 Err(fault) => return Some(Desired::Broken(fault)),
             };
-            let had_files = |directory| self.known.keys().any(|file| file.starts_with(directory));
-            if let Some((_, fault)) =
-                listing.unreadable.iter().find(|(directory, _)| had_files(directory))
+            let absent =
+                self.known.keys().filter(|file| listing.files().all(|listed| listed != *file));
+            if let Some(fault) =
+                { absent }.find_map(|file| listing.doubt_about(&context.paths, file))
             {
-                return Some(Desired::Broken(fault.clone()));
+                return Some(Desired::Broken(fault));
             }
             let desired = Desired::of(name, &listing, read_fragment);
             if let Desired::Defined(definition) = &desired {
                 self.entries_files = definition.entries_files();
             }
-            if list_and_follow(name, &self.entries_files, context)
-                .is_ok_and(|again| again == listing)
+            if (matches!(desired, Desired::Gone) && self.known.is_empty())
+                || list_and_follow(name, &self.entries_files, context)
+                    .is_ok_and(|again| again == listing)
             {
                 self.accept(listing);
                 return Some(desired);
@@ -129,9 +133,14 @@ fn list_and_follow(
     let mut listing = Listing::find(&context.paths, name);
     let mut routes = Routes::default();
     if context.settings().watch {
-        let overrides = context.paths.drop_ins().map(|directory| name.overrides_in(&directory));
-        let overrides = overrides.iter().filter(|directory| directory.symlink_metadata().is_ok());
-        overrides.for_each(|directory| routes.add_directory(directory));
+        // One that cannot be read fails the listing, and must be followed all the more.
+        let overrides = match &listing {
+            Ok(listing) => listing.override_directories.clone(),
+            Err(_) => {
+                context.paths.drop_ins().map(|directory| name.overrides_in(&directory)).into()
+            }
+        };
+        overrides.iter().for_each(|directory| routes.add_directory(directory));
         let links = listing.iter().flat_map(Listing::files).filter(|file| file.is_symlink());
         links.chain(entries_files).for_each(|link| routes.add_file(link));
     }

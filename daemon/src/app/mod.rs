@@ -152,7 +152,11 @@ impl App {
         let is_due = |at: Instant| cause.has(Cause::TIMER) && at <= Instant::now();
         let retrying = self.retry.is_some_and(|retry| is_due(retry.at));
         let unreadable = matches!(&self.desired, Some(Desired::Broken(fault)) if fault.can_pass);
+        let is_worth_trying =
+            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::OWNER);
+        let mut fresh = self.refusal.as_ref().is_some_and(is_worth_trying);
         let read = cause.has(Cause::FILES)
+            || (fresh && matches!(self.desired, Some(Desired::Met)))
             || self.desired.is_none()
             || self.files.due().is_some_and(is_due)
             || (retrying && unreadable && self.context.settings().watch);
@@ -167,9 +171,6 @@ impl App {
         if self.revert_if_overdue() {
             return self.relink(cause);
         }
-        let is_worth_trying =
-            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::OWNER);
-        let mut fresh = self.refusal.as_ref().is_some_and(is_worth_trying);
         if read {
             // With nothing running, there is nothing that a moment's absence could harm.
             let at_once =
@@ -184,11 +185,7 @@ impl App {
         if unsettled || cause.has(Cause::TARGETS) || cause.has(Cause::TIMER) {
             self.relink(cause);
         }
-        if fresh || cause.has(Cause::RESUME) {
-            self.converge_on_files(cause)
-        } else {
-            self.fall_back(cause)
-        }
+        if fresh { self.converge_on_files(cause) } else { self.fall_back(cause) }
     }
 
     fn is_wanted(&self) -> bool {
@@ -240,6 +237,12 @@ impl App {
             self.trouble = Some(fault);
         }
 
+        if self.refusal.is_none()
+            && self.is_wanted()
+            && matches!(self.desired, Some(Desired::Defined(_)))
+        {
+            self.desired = Some(Desired::Met);
+        }
         let mut report = self.report();
         (report.loading, report.switching) = (false, false);
         report.fault = self.refusal.clone().or(self.trouble.clone());

@@ -21,8 +21,7 @@ impl App {
         cause: Cause,
     ) -> Result<(), Fault> {
         let context = &*self.context.clone();
-        let (Context { store, pins, workers, board, hooks, .. }, record) =
-            (context, &candidate.record);
+        let (Context { store, pins, workers, board, .. }, record) = (context, &candidate.record);
         if self
             .current()
             .is_some_and(|version| !version.certain && version.was_built_from(record.digest))
@@ -54,7 +53,6 @@ impl App {
             report.fault.take_if(|_| cause.has(Cause::FILES));
             drop(report);
             board.show(&self.entry);
-            board.observe(&self.entry, hooks);
         }
         store.put(candidate)?;
         let staged = build.stage(pins.staging(&self.name), store, workers)?;
@@ -138,7 +136,7 @@ impl App {
 
     /// Puts back the pins of the version that runs.
     pub(super) fn mend(&mut self) {
-        let Some(version) = self.current() else {
+        let Some(version) = self.current().filter(|version| version.lost_pin().is_some()) else {
             return;
         };
         match version.mend(&self.context.store) {

@@ -84,14 +84,14 @@ impl App {
             }
         };
         self.set_trial(Some(trial()))?;
-        if let Err(fault) = self.run_and_write(submission, true, cause) {
+        let runs = self.run_and_write(submission, true, cause).or_else(|fault| {
             self.set_trial(earlier)?;
             self.sweep_objects(true);
-            return Err(fault);
-        }
+            Err(fault)
+        })?;
         // The time is for trying it out, not for loading it.
         self.set_trial(Some(trial()))?;
-        self.pass(Cause::FILES | Cause::RESUME);
+        self.take_in_applied_file(runs);
         Ok(())
     }
 

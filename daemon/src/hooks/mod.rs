@@ -147,6 +147,7 @@ impl Hooks {
         for id in pins::entries(&directory).iter().filter_map(|name| HookId::parse(name)) {
             all.insert(id, Shared::new(Hook::adopt(id, directory.join(id.to_string()), &chains)?));
         }
+        chains.tidy(chains_of(&all));
         let instance = Digest::of(directory.as_os_str().as_encoded_bytes()).short();
         let filter_handle = u32::from_str_radix(&format!("b{}", &instance[..7]), 16).unwrap_or(0xb);
         Ok(Self {
@@ -236,10 +237,7 @@ impl Hooks {
             let mut hook = shared.hook.write();
             !hook.members().is_empty() || hook.change(Vec::new(), None, false, self).is_err()
         });
-        self.chains.tidy(
-            all.values()
-                .filter_map(|shared| Some(shared.hook.read().chain.as_ref()?.description.clone())),
-        );
+        self.chains.tidy(chains_of(&all));
     }
 
     /// Halves a batch that fails until each claim that cannot be met stands alone.
@@ -268,6 +266,10 @@ impl Hooks {
             outcome.get_or_init(|| result.clone());
         }
     }
+}
+
+fn chains_of(hooks: &HashMap<HookId, Arc<Shared>>) -> impl Iterator<Item = chains::Description> {
+    hooks.values().filter_map(|shared| Some(shared.hook.read().chain.as_ref()?.description.clone()))
 }
 
 pub enum Observation {

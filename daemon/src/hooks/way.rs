@@ -57,7 +57,7 @@ impl Place<'_> {
 
     /// The program that our link runs, if we have a link that is attached.
     pub fn linked_program(self) -> io::Result<Option<u32>> {
-        let Some(link) = Pinned::Link.open(&self.link_pin())? else {
+        let Some(link) = pins::open_any(&self.link_pin())? else {
             return Ok(None);
         };
         let facts = sys::link_facts(&link)?;
@@ -178,7 +178,9 @@ impl Way {
     pub fn detach(self, place: Place<'_>) -> io::Result<()> {
         match self {
             Self::Clsact(filter) if filter.presence(place)?.is_some() => filter.detach(place)?,
-            _ if place.linked_program()?.is_some() => {
+            _ if Pinned::Link.open(&place.link_pin())?.is_some()
+                && place.linked_program()?.is_some() =>
+            {
                 sys::detach_link(&sys::open_pin(&place.link_pin())?)?
             }
             _ => {}

@@ -11,6 +11,7 @@ use libc::{NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST};
 use netlink_packet_core::{
     DefaultNla, Emitable, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, NetlinkHeader, NlasIterator,
 };
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{
     AddressFamily, ControlMessageOwned, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType,
     bind, recvmsg, send, socket,
@@ -120,6 +121,9 @@ impl Socket {
     /// Hands each queued event to `handle`, with the id of its namespace if that is another.
     /// An error means that events were lost.
     pub fn drain(&self, mut handle: impl FnMut(Option<i32>, Message)) -> io::Result<()> {
+        if poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0) {
+            return Ok(());
+        }
         let mut buffer = vec![0; DATAGRAM_BYTES];
         let mut outcome = Ok(());
         loop {

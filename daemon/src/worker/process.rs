@@ -13,6 +13,13 @@ use super::Request;
 /// Answers the requests that come over standard input, which is a socket.
 pub fn serve() -> io::Result<()> {
     thread::spawn(exit_with_the_daemon);
+    answer_requests().or_else(|error| match error.kind() {
+        io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    })
+}
+
+fn answer_requests() -> io::Result<()> {
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
     let mut line = String::new();
     while socket.read_line(&mut line)? > 0 {

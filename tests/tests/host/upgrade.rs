@@ -153,10 +153,11 @@ fn a_filled_program_array_is_replaced_and_no_tail_call_fails() {
     let wire = Wire::new("eth0");
     let tail = |version| App::fixture(version).program("callee").link("entry", Xdp.on("eth0"));
     rig.run("app", tail("tail"));
-    let old = rig.map("app", "jumps").id();
+    // Asking after the array itself would take it up again just as the kernel clears it.
+    let old = rig.program_id("app", "callee");
     let traffic = wire.traffic();
     rig.run("app", tail("tail_v2"));
-    eventually("the old array is gone", || !kernel::has_map(old));
+    eventually("the old array is empty", || !kernel::has_program(old));
     rig.stop_daemon();
     traffic.saw_only(&[&[40, 41], &[50, 51]]);
 }
