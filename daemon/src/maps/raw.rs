@@ -73,8 +73,29 @@ impl RawMap {
     }
 
     pub fn set(&self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        if self.takes_descriptor(value) {
+            return Err(io::Error::other(
+                "its entries name file descriptors\n  write it through its pin, from the process that has them",
+            ));
+        }
         sys::update(&self.handle, key, &self.padded(value)?, BPF_ANY)
             .map_err(|error| self.explain(error))
+    }
+
+    /// The kernel would look a number up among the daemon's descriptors, which are not the caller's.
+    fn takes_descriptor(&self, value: &[u8]) -> bool {
+        use MapType::*;
+        match self.handle.map_type() {
+            ProgArray | PerfEventArray | CgroupArray | ArrayOfMaps | HashOfMaps | Sockmap
+            | Sockhash | Xskmap | ReuseportSockarray | SkStorage | InodeStorage | TaskStorage
+            | CGrpStorage | StructOps => true,
+            // A program may follow the interface or the queue size.
+            Devmap | DevmapHash | Cpumap => value
+                .get(4..8)
+                .and_then(|bytes| bytes.try_into().ok())
+                .is_some_and(|program| i32::from_ne_bytes(program) > 0),
+            _ => false,
+        }
     }
 
     pub fn add_if_absent(&self, key: &[u8], value: &[u8]) -> io::Result<()> {

@@ -87,3 +87,10 @@ fn entries_are_set_read_and_deleted_by_type() {
     assert_eq!(rig.ctl("map get app .rodata tag").succeeds().json(), json!(1));
     rig.ctl("map set app .rodata tag 2").fails().says(&["[globals]"]);
 }
+
+#[test]
+fn a_number_is_not_taken_for_one_of_the_daemons_descriptors() {
+    let rig = Rig::start();
+    rig.run("app", App::fixture("tail").program("entry"));
+    rig.ctl("map set app jumps 0 5").fails().says(&["file descriptors"]);
+}
