@@ -57,18 +57,22 @@ pub async fn connect(paths: &Paths) -> Result<ManagerProxy<'static>, Error> {
     }
 }
 
-/// Gives a daemon that is restarting some time to come back.
-pub async fn connect_patiently(
+/// Makes a call that can be repeated, and gives a daemon that is restarting time to come back.
+pub async fn call_patiently<T>(
     paths: &Paths,
     patience: Duration,
-) -> Result<ManagerProxy<'static>, Error> {
-    let start = Instant::now();
+    call: impl AsyncFn(&ManagerProxy<'static>) -> Result<T, bus::Error>,
+) -> Result<T, Error> {
+    let mut first_failure = None;
     loop {
-        match connect(paths).await {
-            Err(Error::NotRunning { .. }) if start.elapsed() < patience => {
+        let answer = async { Ok(call(&connect(paths).await?).await?) };
+        match answer.await {
+            Err(Error::NotRunning { .. } | Error::Unreachable { .. } | Error::Lost(_))
+                if first_failure.get_or_insert_with(Instant::now).elapsed() < patience =>
+            {
                 tokio::time::sleep(Duration::from_millis(50)).await
             }
-            connected => return connected,
+            answer => return answer,
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::{
     Outcome,
-    client::{Error, connect, connect_patiently},
+    client::{Error, call_patiently, connect},
     render,
 };
 
@@ -23,17 +23,20 @@ const UNIT_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_HOLD: Duration = Duration::from_secs(120);
 
 pub async fn settle_interface(paths: &Paths, ifindex: u32) -> Result<Outcome> {
-    let manager = connect_patiently(paths, INTERFACE_PATIENCE).await?;
-    let settled = timeout(LONGEST_HOLD, manager.settle_interface(ifindex)).await;
-    settled.context("bpfappd has not finished with the interface")?.map_err(Error::from)?;
+    let settled = call_patiently(paths, INTERFACE_PATIENCE, async |manager| {
+        manager.settle_interface(ifindex).await
+    });
+    timeout(LONGEST_HOLD, settled)
+        .await
+        .context("bpfappd has not finished with the interface")??;
     Ok(Outcome::Success)
 }
 
 /// Fails, and so keeps the unit from starting, unless every link to it is attached.
 pub async fn settle_unit(paths: &Paths, unit: &str, apps: &[Name]) -> Result<Outcome> {
     let names: Vec<&str> = apps.iter().map(|name| &**name).collect();
-    let manager = connect_patiently(paths, UNIT_PATIENCE).await?;
-    let Json(statuses) = manager.settle(&names).await.map_err(Error::from)?;
+    let Json(statuses) =
+        call_patiently(paths, UNIT_PATIENCE, async |manager| manager.settle(&names).await).await?;
     for status in &statuses {
         if !is_on_unit(status, unit) {
             bail!("{} is not attached to {unit}\n{}", status.name, render::summary(status));

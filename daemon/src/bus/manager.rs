@@ -196,6 +196,8 @@ impl Manager {
         ifindex: u32,
     ) -> Result<(), Error> {
         Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        // Until then, it is not known who selects the interface.
+        crate::systemd::until_ready().await;
         let names = off_thread(&self.0, move |context| context.network.followers_of(ifindex)).await;
         let names =
             names.map_err(|error| Error::Failed(format!("cannot list the interfaces: {error}")))?;

@@ -2,10 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use bpfapp_api::bus::SERVICE;
+use bpfapp_api::bus::{MANAGER_PATH, SERVICE};
 use tracing::{info, warn};
-use zbus::connection::Builder;
+use zbus::{Connection, connection::Builder, object_server::SignalEmitter};
 
+use super::manager::Manager;
 use crate::{
     context::Context,
     watch::{Owner, Routes},
@@ -26,6 +27,7 @@ pub async fn serve(context: &Arc<Context>) -> ! {
             Ok(connection) => {
                 last_failure = None;
                 info!("on the system bus as {SERVICE}");
+                let _ = announce_all(&connection, context).await;
                 let _ = super::signal_changes(connection, changes, context).await;
                 // The bus may be back already. The pause is in case it keeps throwing us out.
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
@@ -42,4 +44,13 @@ pub async fn serve(context: &Arc<Context>) -> ! {
             }
         }
     }
+}
+
+/// Clients that outlast a restart have missed what changed while we were off the bus.
+async fn announce_all(connection: &Connection, context: &Context) -> zbus::Result<()> {
+    let manager = SignalEmitter::new(connection, MANAGER_PATH)?;
+    for entry in context.board.all() {
+        Manager::changed(&manager, &entry.name).await?;
+    }
+    Ok(())
 }

@@ -3,5 +3,5 @@
 mod notify;
 mod units;
 
-pub use notify::{keep_informed, ready};
+pub use notify::{keep_informed, ready, until_ready};
 pub use units::Units;

@@ -3,14 +3,22 @@
 use std::{collections::BTreeMap, future::pending, time::Duration};
 
 use sd_notify::{NotifyState, notify};
-use tokio::time::sleep;
+use tokio::{sync::SetOnce, time::sleep};
 
 use crate::board::Board;
 
 /// How long changes are gathered into one update of the status line.
 const GATHER: Duration = Duration::from_millis(100);
 
+static READY: SetOnce<()> = SetOnce::const_new();
+
+/// Returns once the drop-ins that were on disk at the start have had their first pass.
+pub async fn until_ready() {
+    READY.wait().await;
+}
+
 pub fn ready(board: &Board) {
+    let _ = READY.set(());
     let _ = notify(&[NotifyState::Ready, NotifyState::Status(&status_line(board))]);
 }
 
