@@ -85,6 +85,12 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no {name} in {list:#}"))
 }
 
+impl From<Value> for Status {
+    fn from(json: Value) -> Self {
+        Self(json)
+    }
+}
+
 impl Index<&str> for Status {
     type Output = Value;
 
