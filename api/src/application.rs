@@ -84,20 +84,27 @@ impl Application {
         for (name, node) in entries("programs")? {
             programs.insert(name.clone(), program(name, node, bytecode)?);
         }
+        let auto_attach = fields
+            .read("auto_attach", |field| Ok(field.boolean()?.then_some(&field.node.origin)))?;
+        if let Some(origin) = auto_attach.flatten() {
+            // A section that starts with `?` asks not to be loaded by default.
+            for found in bytecode.object.programs.iter().filter(|it| !it.section.starts_with('?')) {
+                if let Some(link) = Link::implied(origin, found, &bytecode.object) {
+                    programs.entry(found.name.clone()).or_insert(Program::new(
+                        origin,
+                        found,
+                        vec![link],
+                    ));
+                }
+            }
+        }
         if programs.is_empty() {
             return Err(definition.origin().fault(format!(
                 "no program is declared\n  add [programs.NAME] for one of: {}",
                 programs_of(bytecode)
             )));
         }
-        // The object's own tail calls lead to these, declared or not.
-        let arrays = bytecode.object.maps.iter().filter(|map| map.map_type == PROGRAM_ARRAY);
-        for (_, name) in arrays.flat_map(|map| &map.slots) {
-            if let Some(found) = bytecode.object.program(name) {
-                let unlinked = || Program::new(&bytecode_origin, found, Vec::new());
-                programs.entry(name.clone()).or_insert_with(unlinked);
-            }
-        }
+        add_tail_callees(&mut programs, &bytecode_origin, bytecode)?;
 
         let mut globals = BTreeMap::new();
         for (name, node) in entries("globals")? {
@@ -161,6 +168,27 @@ impl Program {
     }
 }
 
+/// Adds the programs that the object's own tail calls lead to, declared or not.
+fn add_tail_callees(
+    programs: &mut BTreeMap<String, Program>,
+    origin: &Origin,
+    bytecode: &Bytecode,
+) -> Result<(), Fault> {
+    let object = &bytecode.object;
+    if !object.maps.iter().any(|map| map.map_type == PROGRAM_ARRAY && !map.slots.is_empty()) {
+        return Ok(());
+    }
+    let declared: Vec<_> = programs.keys().map(String::as_str).collect();
+    let reached = bpfapp_object::programs_reached_from(&bytecode.bytes, &declared)
+        .map_err(|error| origin.fault(error))?;
+    for found in reached.iter().filter_map(|name| object.program(name)) {
+        programs
+            .entry(found.name.clone())
+            .or_insert_with(|| Program::new(origin, found, Vec::new()));
+    }
+    Ok(())
+}
+
 fn programs_of(bytecode: &Bytecode) -> String {
     let programs = bytecode.object.programs.iter();
     choices(programs.map(|program| format!("{} ({})", program.name, program.kind)))
@@ -174,16 +202,19 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
     let found = (bytecode.object.program(name))
         .ok_or_else(|| not_in_object("program", name, node, bytecode, &programs_of(bytecode)))?;
     let fields = node.fields(format_args!("program {name}"), &["links"])?;
-    let links = fields.read("links", |links| links.each(|link| Link::read(link.node, found)))?;
+    let links = fields
+        .read("links", |links| links.each(|link| Link::read(link.node, found, &bytecode.object)))?;
     let links = links.unwrap_or_default();
-    if matches!(found.kind, Kind::Fentry | Kind::Fexit)
-        && found.target.is_none()
-        && links.is_empty()
-    {
+    if found.kind.is_loaded_for_target() && found.target.is_none() && links.is_empty() {
         return Err(node.origin.fault(format!(
-            "the kernel loads an {} program for one function, and {name} names none\n  \
-             add: links = [{{ function = \"NAME\" }}]",
-            found.kind
+            "the kernel loads each {} program for one target, and {name} names none\n  \
+             add: links = [{{ {key} = \"NAME\" }}]",
+            found.kind,
+            key = if matches!(found.kind, Kind::Lsm | Kind::BtfTracepoint) {
+                "name"
+            } else {
+                "function"
+            },
         )));
     }
     Ok(Program::new(&node.origin, found, links))

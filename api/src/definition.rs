@@ -14,8 +14,16 @@ use crate::{
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
 };
 
-const KEYS: [&str; 7] =
-    ["description", "enable", "bytecode", "globals", "programs", "maps", "rolled_back"];
+const KEYS: [&str; 8] = [
+    "description",
+    "enable",
+    "bytecode",
+    "auto_attach",
+    "globals",
+    "programs",
+    "maps",
+    "rolled_back",
+];
 
 /// One file, parsed.
 #[derive(Clone, Debug)]

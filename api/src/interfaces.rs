@@ -12,7 +12,7 @@ use crate::{
 const MAX_NAME_BYTES: usize = 15;
 const MAX_PATTERN_BYTES: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interfaces {
     include: Vec<Pattern>,
     exclude: Vec<Pattern>,

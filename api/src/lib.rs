@@ -29,7 +29,10 @@ pub use digest::Digest;
 pub use entry::{EntryCodec, parse_value};
 pub use fault::{Fault, Origin};
 pub use interfaces::Interfaces;
-pub use link::{Group, Link, NetworkHook, NetworkLink, Target, Uprobe, UserCode, XdpMode};
+pub use link::{
+    Group, Link, NamespaceHook, Netfilter, NetworkHook, NetworkLink, PerfEvent, Sampling, Target,
+    Uprobe, UserCode, XdpMode,
+};
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;
 pub use paths::Paths;

@@ -76,7 +76,9 @@ fn programs(bytecode: &Bytecode) -> String {
         let is_last_chance = !has_declared && index + 1 == programs.len();
         let table = match example_link(program) {
             None => format!("{header}\n# This type of program can be loaded, but not attached."),
-            Some(_) if is_valid(bytecode, program, "[{}]") => format!("{header}\nlinks = [{{}}]"),
+            Some(_) if program.target.is_some() && is_valid(bytecode, program, "[{}]") => {
+                format!("{header}\nlinks = [{{}}]")
+            }
             Some(link) if is_valid(bytecode, program, "[]") => {
                 format!("{header}\n# links = [{{ {link} }}]")
             }
@@ -99,20 +101,28 @@ fn is_valid(bytecode: &Bytecode, program: &Program, links: &str) -> bool {
 }
 
 fn example_link(program: &Program) -> Option<&'static str> {
+    use Kind::*;
     Some(match (&program.kind, program.target.as_deref()) {
-        (Kind::Xdp, _) | (Kind::Tc, Some("ingress" | "egress")) => r#"interface = "eth0""#,
-        (Kind::Tc, _) => r#"interface = "eth0", direction = "ingress""#,
-        (Kind::Tracepoint, _) => r#"name = "CATEGORY/NAME""#,
-        (Kind::Kprobe | Kind::Kretprobe | Kind::Fentry | Kind::Fexit, _) => {
+        (Xdp | Netkit, _) | (Tc, Some("ingress" | "egress")) => r#"interface = "eth0""#,
+        (Tc, _) => r#"interface = "eth0", direction = "ingress""#,
+        (Tracepoint, _) => r#"name = "CATEGORY/NAME""#,
+        (RawTracepoint | BtfTracepoint | Lsm | Ksyscall | Kretsyscall, _) => r#"name = "NAME""#,
+        (Kprobe | Kretprobe | KprobeMulti | KretprobeMulti | Fentry | Fexit | FmodRet, _) => {
             r#"function = "FUNCTION""#
         }
-        (Kind::Uprobe | Kind::Uretprobe, _) => r#"target = "libc", function = "FUNCTION""#,
-        (Kind::CgroupSkb, None | Some("skb")) => r#"unit = "NAME.service", direction = "egress""#,
-        (Kind::CgroupSkb | Kind::CgroupSock | Kind::CgroupSockAddr | Kind::CgroupSockopt, _)
-        | (Kind::CgroupSysctl | Kind::CgroupDevice | Kind::SockOps, _) => {
-            r#"unit = "NAME.service""#
+        (Uprobe | Uretprobe | UprobeMulti | UretprobeMulti, _) => {
+            r#"target = "libc", function = "FUNCTION""#
         }
-        (Kind::Other(_), _) => return None,
+        (Usdt, _) => r#"target = "libc", probe = "PROVIDER:NAME""#,
+        (PerfEvent, _) => r#"event = "cpu-clock", frequency = 99"#,
+        (CgroupSkb, None | Some("skb")) => r#"unit = "NAME.service", direction = "egress""#,
+        (CgroupSkb | CgroupSock | CgroupSockAddr | CgroupSockopt, _)
+        | (CgroupSysctl | CgroupDevice | SockOps, _) => r#"unit = "NAME.service""#,
+        (Netfilter, _) => r#"family = "ipv4", hook = "input""#,
+        (SkSkb, None) => r#"map = "MAP", hook = "verdict""#,
+        (SkMsg | SkSkb | Iterator, _) => r#"map = "MAP""#,
+        (SkLookup | FlowDissector | StructOps, _) => "",
+        (Other(_), _) => return None,
     })
 }
 

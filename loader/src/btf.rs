@@ -1,6 +1,7 @@
 //! BTF held by libbpf: an object's, the kernel's, or one being put together.
 #![expect(unsafe_code, reason = "libbpf-rs cannot build BTF, or read a module's")]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -66,6 +67,25 @@ impl Btf {
         unsafe {
             c::btf__type_by_id(self.0.as_ptr(), id).as_ref()?;
             c::btf__resolve_size(self.0.as_ptr(), id).try_into().ok()
+        }
+    }
+
+    /// The offset in bytes of each member. Gives `None` if `id` is not a struct.
+    pub fn members(&self, id: u32) -> Option<BTreeMap<String, usize>> {
+        // SAFETY: libbpf returns null or a checked type, which if it is a struct is followed by as
+        // many members as it says, each with a valid name.
+        unsafe {
+            let found = c::btf__type_by_id(self.0.as_ptr(), id);
+            let info = found.as_ref().filter(|it| it.info >> 24 & 0x1f == c::BTF_KIND_STRUCT)?.info;
+            let members = std::slice::from_raw_parts(
+                found.add(1).cast::<c::btf_member>(),
+                info as usize & 0xffff,
+            );
+            let member = |member: &c::btf_member| {
+                let name = CStr::from_ptr(c::btf__name_by_offset(self.0.as_ptr(), member.name_off));
+                (name.to_string_lossy().into(), (member.offset & 0xff_ffff) as usize / 8)
+            };
+            Some(members.iter().map(member).collect())
         }
     }
 

@@ -29,7 +29,7 @@ pub enum Cause {
     Refused,
     /// The machine was short of something; a retry may work.
     Passing,
-    /// This kernel has no such function to trace.
+    /// This kernel has no such function to trace, or no such type of program.
     NoTarget,
 }
 

@@ -34,10 +34,14 @@ pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
             pins.add(&Subject::Map(name.clone()), map, &wanted.pin)?;
         }
     }
-    for (wanted, LoadedProgram { program, image }) in request.programs.iter().zip(&loaded.programs)
+    for (wanted, LoadedProgram { program, image, table }) in
+        request.programs.iter().zip(&loaded.programs)
     {
         let subject = wanted.subject();
         pins.add(&subject, program, &wanted.pin)?;
+        if let (Some(path), Some(table)) = (&wanted.image, table) {
+            pins.add(&subject, table, path)?;
+        }
         if let (Some(path), Some(image)) = (&wanted.image, image) {
             let note = note::create(&image.encode())
                 .map_err(|error| subject.cannot("store its image", error))?;
@@ -46,6 +50,15 @@ pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
     }
     pins.keep();
     Ok(())
+}
+
+/// The value size and the entries of a stack map, whose object may leave both to its own loader.
+pub fn stack_map_size(value_size: u32, max_entries: u32) -> (u32, u32) {
+    // The default of `kernel.perf_event_max_stack`.
+    const FRAMES: u32 = 127;
+    const STACKS: u32 = 1024;
+    let or = |declared, default| if declared == 0 { default } else { declared };
+    (or(value_size, FRAMES * 8), or(max_entries, STACKS))
 }
 
 fn open_pinned_maps(request: &Load) -> Result<Maps, Error> {

@@ -5,18 +5,24 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
+use bpfapp_object::Operations;
 use libbpf_sys as c;
 
 use crate::btf::Btf;
 use crate::image::{Image, is_module_call};
 use crate::sys::{self, ProgramDefinition};
-use crate::{Error, ProgramLoad, cgroup_test, verifier};
+use crate::{Cause, Error, ProgramLoad, Subject, cgroup_test, verifier};
 
 pub struct LoadedProgram {
     pub program: OwnedFd,
     /// If the request asked for one.
     pub image: Option<Image>,
+    /// The struct_ops map, filled and not yet registered.
+    pub table: Option<OwnedFd>,
 }
+
+/// Where the members of a struct_ops table go in its map's value.
+pub type Layout = BTreeMap<String, usize>;
 
 /// Finds what programs name in the kernel, whose BTF it parses at the first need.
 #[derive(Default)]
@@ -62,7 +68,28 @@ impl Kernel {
             .then(|| Image::capture(&definition, modules, program.as_fd()))
             .transpose()
             .map_err(|error| subject.cannot("record its image", error))?;
-        Ok(LoadedProgram { program, image })
+        Ok(LoadedProgram { program, image, table: None })
+    }
+
+    pub fn layout_of(&self, subject: &Subject, table: &Operations) -> Result<Layout, Error> {
+        let layout = |btf: &Btf| {
+            let members = |name: &str| btf.members(btf.find(name, c::BTF_KIND_STRUCT)?);
+            let start = *members(&format!("bpf_struct_ops_{}", table.type_name))?.get("data")?;
+            Some(
+                members(&table.type_name)?
+                    .into_iter()
+                    .map(|(name, at)| (name, start + at))
+                    .collect(),
+            )
+        };
+        let kernel = self.btf().map_err(|error| subject.cannot("read the kernel's BTF", error))?;
+        let layout = layout(kernel).or_else(|| Some(kernel.find_in_modules(layout)?.1));
+        let layout = layout.ok_or_else(|| subject.no_target(&table.type_name))?;
+        if kernel.find("bpf_struct_ops_link_create", c::BTF_KIND_FUNC).is_none() {
+            let message = "this kernel cannot link struct_ops; it takes Linux 6.4";
+            return Err(Error { cause: Cause::NoTarget, ..subject.refused(message) });
+        }
+        Ok(layout)
     }
 
     fn btf(&self) -> io::Result<&Btf> {
@@ -84,6 +111,7 @@ impl Kernel {
             (c::BPF_PROG_TYPE_TRACING, c::BPF_TRACE_ITER) => ("bpf_iter_", c::BTF_KIND_FUNC),
             (c::BPF_PROG_TYPE_TRACING, _) => ("", c::BTF_KIND_FUNC),
             (c::BPF_PROG_TYPE_LSM, _) => ("bpf_lsm_", c::BTF_KIND_FUNC),
+            (c::BPF_PROG_TYPE_STRUCT_OPS, _) => ("", c::BTF_KIND_STRUCT),
             _ => return Ok((0, None)),
         };
         let subject = wanted.subject();

@@ -48,12 +48,13 @@ impl Load {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProgramLoad {
     pub name: String,
-    /// The kernel function of an fentry or fexit program, overriding its section's.
+    /// The target of a program that the kernel loads for one, overriding its section's.
     pub function: Option<String>,
     /// Whether a uprobe is to run only in the cgroup that its link's cookie names.
     pub tests_cgroup: bool,
     pub pin: PathBuf,
-    /// For XDP and TC: where to pin the note that lets the program join a chain.
+    /// For XDP and TC: where to pin the note that lets the program join a chain. For
+    /// struct_ops: where to pin the table, while `pin` gets its first function.
     pub image: Option<PathBuf>,
 }
 

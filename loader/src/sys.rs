@@ -189,7 +189,9 @@ pub fn create_map(map: &MapDefinition) -> io::Result<OwnedFd> {
 fn array_value_size(map: BorrowedFd) -> io::Result<usize> {
     let info = map_info(map.as_raw_fd())?;
     match info.type_ {
-        c::BPF_MAP_TYPE_ARRAY | c::BPF_MAP_TYPE_PROG_ARRAY => Ok(info.value_size as usize),
+        c::BPF_MAP_TYPE_ARRAY | c::BPF_MAP_TYPE_PROG_ARRAY | c::BPF_MAP_TYPE_STRUCT_OPS => {
+            Ok(info.value_size as usize)
+        }
         _ => Err(io::Error::other("the map is not an array")),
     }
 }

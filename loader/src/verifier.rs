@@ -49,14 +49,16 @@ fn explain(subject: &Subject, program_type: u32, error: io::Error, log: &str) ->
     }
     let name = sys::program_type_name(program_type);
     let lacks_type = || matches!(ProgramType::from(program_type).is_supported(), Ok(false));
+    if error.raw_os_error() == Some(libc::EINVAL) && lacks_type() {
+        let message =
+            format!("this kernel has no {name} programs; it takes a kernel built with them");
+        return Error { cause: Cause::NoTarget, ..subject.refused(message) };
+    }
     subject.refused(match error.raw_os_error() {
         Some(libc::EPERM | libc::EACCES) => format!(
             "this kernel refuses to load it as a {name} program: {error}; \
              it takes root, and a kernel whose policy allows that type"
         ),
-        Some(libc::EINVAL) if lacks_type() => {
-            format!("this kernel has no {name} programs; it takes a kernel built with them")
-        }
         _ => format!("this kernel refuses the {name} program, and logs no reason: {error}"),
     })
 }

@@ -1,4 +1,4 @@
-//! Keeps the externs of programs that are not loaded from failing those that are.
+//! What programs can reach, so that the rest of their object neither loads nor fails them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -22,7 +22,7 @@ pub fn weaken_unused_externs(bytes: &mut [u8], programs: &[&str]) -> Result<(), 
     if externs.is_empty() {
         return Ok(());
     }
-    let used = reachable_externs(&elf, programs);
+    let used = reach(&elf, programs).externs;
     let unused = externs.into_iter().filter(|index| !used.contains(index));
     let offsets: Vec<_> = unused.map(|index| elf.symbol_info_offset(index)).collect();
     for offset in offsets {
@@ -33,7 +33,23 @@ pub fn weaken_unused_externs(bytes: &mut [u8], programs: &[&str]) -> Result<(), 
     Ok(())
 }
 
-fn reachable_externs(elf: &Elf, programs: &[&str]) -> HashSet<usize> {
+/// `programs`, and those that their tail calls can lead to through the slots that the object fills.
+pub fn programs_reached_from(bytes: &[u8], programs: &[&str]) -> Result<Vec<String>, Error> {
+    let elf = Elf::parse(bytes)?;
+    let words = reach(&elf, programs).words;
+    let reached =
+        elf.programs().filter(|(section, symbol)| words.contains(&(section.index, symbol.offset)));
+    Ok(reached.map(|(_, symbol)| symbol.name.into()).collect())
+}
+
+struct Reach {
+    /// By symbol index.
+    externs: HashSet<usize>,
+    /// By section and offset.
+    words: HashSet<(usize, u64)>,
+}
+
+fn reach(elf: &Elf, programs: &[&str]) -> Reach {
     let relocations: BTreeMap<_, _> = elf
         .sections
         .iter()
@@ -80,7 +96,7 @@ fn reachable_externs(elf: &Elf, programs: &[&str]) -> HashSet<usize> {
             }
         }
     }
-    used
+    Reach { externs: used, words: visited }
 }
 
 /// Where a call, a load of an address or a map's slot leads, counting from `base`.

@@ -9,17 +9,23 @@ mod compare;
 mod data;
 mod elf;
 mod error;
+mod executable;
 mod externs;
 mod loader;
 mod map;
+mod operations;
 mod program;
+mod usdt;
 
 pub use data::Global;
 pub use error::{Error, ValueError};
-pub use externs::weaken_unused_externs;
+pub use executable::{Executable, UsdtSite};
+pub use externs::{programs_reached_from, weaken_unused_externs};
 pub use loader::Loader;
 pub use map::{Map, Role, map_type_name};
+pub use operations::Operations;
 pub use program::{Kind, Program};
+pub use usdt::usdt_spec;
 
 use std::collections::HashMap;
 
@@ -65,7 +71,7 @@ impl Shape {
 impl Object {
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let elf = Elf::parse(bytes)?;
-        let programs: Vec<_> = elf
+        let mut programs: Vec<_> = elf
             .programs()
             .map(|(section, symbol)| Program::new(symbol.name, section.name))
             .collect();
@@ -76,6 +82,8 @@ impl Object {
             Some(section) => Btf::parse(section.data)?,
             None => Btf::default(),
         };
+        programs.retain(|program| program.kind != Kind::StructOps);
+        programs.extend(operations::as_programs(&elf, &btf));
         let declared = map::read(&elf, &btf)?;
         let loader = Loader::choose(&elf, &declared);
         let data = data::read(&elf, &mut btf)?;

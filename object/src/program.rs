@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Program {
-    /// The function's name.
+    /// The function's name, or for struct_ops the table's.
     pub name: String,
     pub section: String,
     pub kind: Kind,
@@ -25,7 +25,8 @@ impl Program {
             ("xdp" | "xdp.frags", "devmap" | "cpumap") => Kind::Other(format!("xdp/{target}")),
             ("xdp.frags", _) => Kind::Xdp,
             ("tcx", _) => Kind::Tc,
-            ("tp", _) => Kind::Tracepoint,
+            ("tp" | "tp.s", _) => Kind::Tracepoint,
+            ("raw_tp" | "raw_tp.s" | "raw_tp.w" | "raw_tracepoint.w", _) => Kind::RawTracepoint,
             ("cgroup", "skb") => Kind::CgroupSkb,
             ("cgroup", "sysctl") => Kind::CgroupSysctl,
             ("cgroup", "dev") => Kind::CgroupDevice,
@@ -95,6 +96,34 @@ kinds! {
     CgroupSysctl = "cgroup_sysctl",
     CgroupDevice = "cgroup_device",
     SockOps = "sockops",
+    RawTracepoint = "raw_tracepoint",
+    BtfTracepoint = "tp_btf",
+    FmodRet = "fmod_ret",
+    Lsm = "lsm",
+    Iterator = "iter",
+    Ksyscall = "ksyscall",
+    Kretsyscall = "kretsyscall",
+    KprobeMulti = "kprobe.multi",
+    KretprobeMulti = "kretprobe.multi",
+    UprobeMulti = "uprobe.multi",
+    UretprobeMulti = "uretprobe.multi",
+    Usdt = "usdt",
+    PerfEvent = "perf_event",
+    StructOps = "struct_ops",
+    SkLookup = "sk_lookup",
+    FlowDissector = "flow_dissector",
+    Netfilter = "netfilter",
+    Netkit = "netkit",
+    SkMsg = "sk_msg",
+    SkSkb = "sk_skb",
+}
+
+impl Kind {
+    /// Whether the kernel verifies a program against its target, and so loads it once for each.
+    pub fn is_loaded_for_target(&self) -> bool {
+        use Kind::*;
+        matches!(self, Fentry | Fexit | FmodRet | BtfTracepoint | Lsm | Iterator)
+    }
 }
 
 impl From<Kind> for String {

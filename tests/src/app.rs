@@ -12,6 +12,7 @@ use crate::{Hook, paths};
 #[derive(Clone)]
 pub struct App {
     bytecode: PathBuf,
+    auto_attach: bool,
     globals: BTreeMap<String, String>,
     programs: Vec<(String, Vec<String>)>,
     maps: Vec<(String, String)>,
@@ -21,6 +22,7 @@ impl App {
     pub fn new(bytecode: impl Into<PathBuf>) -> Self {
         Self {
             bytecode: bytecode.into(),
+            auto_attach: false,
             globals: BTreeMap::new(),
             programs: Vec::new(),
             maps: Vec::new(),
@@ -61,6 +63,10 @@ impl App {
         self
     }
 
+    pub fn auto_attach(self) -> Self {
+        Self { auto_attach: true, ..self }
+    }
+
     /// What a guard stamps.
     pub fn tag(self, tag: u8) -> Self {
         self.global("tag", tag)
@@ -80,7 +86,7 @@ impl App {
     /// Adds keys to the last link of the last program.
     pub fn with(mut self, keys: impl Display) -> Self {
         let link = self.programs.last_mut().unwrap().1.last_mut().unwrap();
-        *link = format!("{link}, {keys}");
+        *link = if link.is_empty() { keys.to_string() } else { format!("{link}, {keys}") };
         self
     }
 
@@ -102,6 +108,9 @@ impl App {
 impl Display for App {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "bytecode = '{}'", self.bytecode.display())?;
+        if self.auto_attach {
+            writeln!(f, "auto_attach = true")?;
+        }
         if !self.globals.is_empty() {
             writeln!(f, "[globals]")?;
         }

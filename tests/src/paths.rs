@@ -12,7 +12,7 @@ pub fn work_tree() -> &'static Path {
 /// A program of the same cargo profile as the running test.
 pub fn program(name: &str) -> PathBuf {
     let test = env::current_exe().unwrap();
-    let profile = test.ancestors().nth(2).unwrap();
+    let profile = test.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap();
     built(profile.join(name), "cargo build --workspace")
 }
 

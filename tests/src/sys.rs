@@ -114,3 +114,15 @@ pub fn die_with_this_thread(command: &mut Command) {
     // SAFETY: the closure makes one system call and allocates nothing.
     unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }
+
+/// A clock event on the first processor. libbpf closes it with the link that it is given to.
+pub fn sampling_event() -> i32 {
+    let mut event = libbpf_rs::libbpf_sys::perf_event_attr {
+        type_: libbpf_rs::libbpf_sys::PERF_TYPE_SOFTWARE,
+        size: size_of::<libbpf_rs::libbpf_sys::perf_event_attr>() as u32,
+        ..Default::default()
+    };
+    event.__bindgen_anon_1.sample_period = 1_000_000_000;
+    // SAFETY: the event states its size and points nowhere.
+    unsafe { libc::syscall(libc::SYS_perf_event_open, &raw const event, -1, 0, -1, 0_u64) as i32 }
+}

@@ -2,20 +2,24 @@
 
 mod group;
 mod kernel;
+mod namespace;
 mod network;
 mod user;
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
-use bpfapp_object::{Kind, Program};
+use bpfapp_object::{Kind, Object, Program, map_type_name};
 pub use group::Group;
+pub use kernel::{PerfEvent, Sampling};
+pub use namespace::{NamespaceHook, Netfilter};
 pub use network::{NetworkHook, NetworkLink, XdpMode};
 use serde::{Deserialize, Serialize};
 pub use user::{Uprobe, UserCode};
 
 use crate::{
     Fault, Origin,
-    tree::{Field, Fields, Node},
+    fault::choices,
+    tree::{Field, Fields, Node, Value},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,13 +43,55 @@ pub enum Target {
         offset: u64,
     },
     Uprobe(Uprobe),
-    /// fentry and fexit
+    /// What a program is loaded for: a function, a BTF tracepoint or an LSM hook.
     Trampoline {
         function: String,
     },
     Cgroup {
         group: Group,
         /// As a section names it: `egress`, `connect4`.
+        hook: String,
+    },
+    RawTracepoint {
+        name: String,
+    },
+    Syscall {
+        name: String,
+    },
+    /// `functions` are names or globs.
+    KprobeMulti {
+        functions: Vec<String>,
+    },
+    UprobeMulti {
+        code: UserCode,
+        functions: Vec<String>,
+    },
+    Usdt {
+        code: UserCode,
+        /// `provider:name`
+        probe: String,
+    },
+    PerfEvent(PerfEvent),
+    Iterator {
+        name: String,
+        /// The map whose entries it walks.
+        map: Option<String>,
+    },
+    /// The table's type, and its name if it has one: `tcp_congestion_ops/dctcp`.
+    StructOps(String),
+    Namespace {
+        /// The namespace's file; none for the daemon's own.
+        netns: Option<PathBuf>,
+        hook: NamespaceHook,
+    },
+    Netkit {
+        /// Only its interfaces and its namespace count.
+        link: NetworkLink,
+        peer: bool,
+    },
+    Sockmap {
+        map: String,
+        /// `msg`, or as the section of an sk_skb program names it.
         hook: String,
     },
 }
@@ -56,6 +102,7 @@ struct Input<'a> {
     origin: &'a Origin,
     fields: Fields<'a>,
     kind: &'a Kind,
+    object: &'a Object,
     section_target: Option<&'a str>,
 }
 
@@ -73,17 +120,39 @@ fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
         Tracepoint => (vec!["name"], kernel::tracepoint),
         Kprobe => (vec!["function", "offset"], kernel::kprobe),
         Kretprobe => (vec!["function"], kernel::kprobe),
-        Fentry | Fexit => (vec!["function"], kernel::trampoline),
+        Fentry | Fexit | FmodRet => (vec!["function"], kernel::trampoline),
         Uprobe | Uretprobe => ([USER, &["function", "offset"]].concat(), user::uprobe),
         CgroupSkb => ([GROUP, &["direction"]].concat(), group::cgroup),
         CgroupSock | CgroupSockAddr | CgroupSockopt => (GROUP.into(), group::cgroup),
         CgroupSysctl | CgroupDevice | SockOps => (GROUP.into(), group::cgroup),
+        RawTracepoint | BtfTracepoint | Lsm | Ksyscall | Kretsyscall => {
+            (vec!["name"], kernel::named)
+        }
+        KprobeMulti | KretprobeMulti => (vec!["function"], kernel::kprobe_multi),
+        UprobeMulti | UretprobeMulti => ([USER, &["function"]].concat(), user::uprobe_multi),
+        Usdt => ([USER, &["probe"]].concat(), user::usdt),
+        PerfEvent => (vec!["event", "frequency", "period"], kernel::perf_event),
+        Iterator => (vec!["map"], kernel::iterator),
+        StructOps => (vec![], kernel::struct_ops),
+        SkLookup | FlowDissector => (vec!["netns"], namespace::sockets),
+        Netfilter => (vec!["netns", "family", "hook", "priority"], namespace::netfilter),
+        Netkit => (vec!["interface", "exclude", "netns"], network::netkit),
+        SkMsg => (vec!["map"], network::sockmap),
+        SkSkb => (vec!["map", "hook"], network::sockmap),
         Other(_) => return None,
     })
 }
 
 impl Link {
-    pub(crate) fn read(node: &Node, program: &Program) -> Result<Self, Fault> {
+    /// The link `{}`, if the program's section names its whole target.
+    pub(crate) fn implied(origin: &Origin, program: &Program, object: &Object) -> Option<Self> {
+        program.target.as_ref()?;
+        let empty =
+            Node { origin: origin.clone(), span: 0..0, value: Value::Table(Default::default()) };
+        Self::read(&empty, program, object).ok()
+    }
+
+    pub(crate) fn read(node: &Node, program: &Program, object: &Object) -> Result<Self, Fault> {
         let (origin, kind) = (&node.origin, &program.kind);
         let (mut keys, reader) = hook_of(kind).ok_or_else(|| {
             origin.fault(format!(
@@ -101,6 +170,7 @@ impl Link {
                 origin,
                 fields,
                 kind,
+                object,
                 section_target: program.target.as_deref(),
             })?,
         })
@@ -115,8 +185,12 @@ impl Input<'_> {
         ))
     }
 
-    /// One of two sides. A program was verified for the one that its section names.
-    fn side(self, key: &str, sides: [&'static str; 2]) -> Result<&'static str, Fault> {
+    /// One of a hook's sides. A program was verified for the one that its section names.
+    fn side<const N: usize>(
+        self,
+        key: &str,
+        sides: [&'static str; N],
+    ) -> Result<&'static str, Fault> {
         let in_section = sides.into_iter().find(|side| self.section_target == Some(side));
         let declared = self.fields.read(key, |field| {
             let side = field.choice(&sides.map(|side| (side, side)))?;
@@ -128,6 +202,30 @@ impl Input<'_> {
             }
         })?;
         declared.or(in_section).ok_or_else(|| self.needs(key, sides[0]))
+    }
+
+    /// The link's names and globs of functions, or else the one `in_section`.
+    fn patterns(self, in_section: Option<&str>, example: &str) -> Result<Vec<String>, Fault> {
+        let pattern = |field: Field<'_, '_>| match field.text()? {
+            text if !text.is_empty() && glob::Pattern::new(text).is_ok() => Ok(text.to_owned()),
+            _ => Err(field.expected(format!("a function's name, or a glob such as {example:?}"))),
+        };
+        let declared = self.fields.read("function", |field| field.each(pattern))?;
+        let patterns = declared.unwrap_or_else(|| Vec::from_iter(in_section.map(String::from)));
+        if patterns.is_empty() { Err(self.needs("function", example)) } else { Ok(patterns) }
+    }
+
+    /// One of the object's maps, of a type that `fits`.
+    fn map(self, fits: impl Fn(&str) -> bool) -> Result<String, Fault> {
+        let maps = self.object.maps.iter().filter(|map| fits(map_type_name(map.map_type)));
+        let names: Vec<_> = maps.map(|map| map.name.as_str()).collect();
+        let declared = self.fields.read("map", |field| match field.text()? {
+            name if names.contains(&name) => Ok(name.to_owned()),
+            _ => {
+                Err(field.expected(format!("a map of the object that fits ({})", choices(&names))))
+            }
+        })?;
+        declared.ok_or_else(|| self.needs("map", names.first().unwrap_or(&"NAME")))
     }
 
     /// The link's function and offset, or else those of `in_section`: `FUNCTION[+OFFSET]`.
@@ -153,9 +251,22 @@ impl Input<'_> {
 }
 
 impl Target {
+    /// The namespace and the interfaces whose coming and going matter to it.
+    pub fn network(&self) -> Option<NetworkLink> {
+        match self {
+            Self::Network(link) | Self::Netkit { link, .. } => Some(link.clone()),
+            Self::Namespace { netns: netns @ Some(_), .. } => {
+                Some(NetworkLink::selecting(Default::default(), netns.clone()))
+            }
+            _ => None,
+        }
+    }
+
     pub fn user_code(&self) -> Option<&UserCode> {
         match self {
-            Self::Uprobe(Uprobe { code, .. }) => Some(code),
+            Self::Uprobe(Uprobe { code, .. })
+            | Self::UprobeMulti { code, .. }
+            | Self::Usdt { code, .. } => Some(code),
             _ => None,
         }
     }
@@ -176,12 +287,24 @@ fn plus(offset: u64) -> String {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Network(link) => f.write_str(&link.label(&link.interfaces)),
+            Self::Network(link) | Self::Netkit { link, .. } => {
+                f.write_str(&link.label(&link.interfaces))
+            }
             Self::Tracepoint { category, name } => write!(f, "{category}/{name}"),
             Self::Kprobe { function, offset } => write!(f, "{function}{}", plus(*offset)),
             Self::Trampoline { function } => f.write_str(function),
             Self::Uprobe(uprobe) => uprobe.fmt(f),
             Self::Cgroup { group, .. } => group.fmt(f),
+            Self::RawTracepoint { name }
+            | Self::Syscall { name }
+            | Self::Iterator { name, .. }
+            | Self::StructOps(name)
+            | Self::Sockmap { map: name, .. } => f.write_str(name),
+            Self::KprobeMulti { functions } => f.write_str(&functions.join(",")),
+            Self::UprobeMulti { code, functions } => code.show(f, functions.join(",")),
+            Self::Usdt { code, probe } => code.show(f, probe),
+            Self::PerfEvent(event) => event.fmt(f),
+            Self::Namespace { netns, hook } => f.write_str(&network::label(netns.as_deref(), hook)),
         }
     }
 }

@@ -1,11 +1,15 @@
-//! Links to interfaces.
+//! Links to interfaces, and to maps of sockets.
 
-use std::{fmt, path::PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
+use bpfapp_object::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::{Input, Target};
-use crate::{Fault, Interfaces};
+use crate::{Fault, Interfaces, tree::Fields};
 
 const DEFAULT_PRIORITY: i32 = 1000;
 
@@ -78,11 +82,7 @@ fn network(
         .unwrap_or_else(|| default_proceed_on.into());
     proceed_on.sort_unstable();
     proceed_on.dedup();
-    let netns = fields.read("netns", |field| match field.text()? {
-        "" | "." | ".." => Err(field.expected("a namespace's name or path")),
-        path if path.contains('/') => Ok(field.node.origin.resolve(path)),
-        name => Ok(PathBuf::from(NetworkLink::NAMED_NAMESPACES).join(name)),
-    })?;
+    let netns = netns(fields)?;
     let modes = [("native", XdpMode::Native), ("generic", XdpMode::Generic)];
     let priority = fields.read("priority", |field| field.integer(i32::MIN, i32::MAX))?;
     Ok(Target::Network(NetworkLink {
@@ -95,19 +95,50 @@ fn network(
     }))
 }
 
+pub(super) fn netns(fields: Fields<'_>) -> Result<Option<PathBuf>, Fault> {
+    fields.read("netns", |field| match field.text()? {
+        "" | "." | ".." => Err(field.expected("a namespace's name or path")),
+        path if path.contains('/') => Ok(field.node.origin.resolve(path)),
+        name => Ok(PathBuf::from(NetworkLink::NAMED_NAMESPACES).join(name)),
+    })
+}
+
+pub(super) fn netkit(input: Input<'_>) -> Result<Target, Fault> {
+    input.fields.get("interface").ok_or_else(|| input.needs("interface", "nk0"))?;
+    let interfaces = Interfaces::read(input.origin, input.fields)?;
+    let link = NetworkLink::selecting(interfaces, netns(input.fields)?);
+    Ok(Target::Netkit { link, peer: input.section_target == Some("peer") })
+}
+
+pub(super) fn sockmap(input: Input<'_>) -> Result<Target, Fault> {
+    let map = input.map(|kind| matches!(kind, "sockmap" | "sockhash"))?;
+    let hook = match input.kind {
+        Kind::SkMsg => "msg",
+        _ => input.side("hook", ["verdict", "stream_parser", "stream_verdict"])?,
+    };
+    Ok(Target::Sockmap { map, hook: hook.into() })
+}
+
 impl NetworkLink {
     const NAMED_NAMESPACES: &str = "/run/netns";
 
     /// How the status names `interface` in this link's namespace.
     pub fn label(&self, interface: impl fmt::Display) -> String {
-        match &self.netns {
-            None => interface.to_string(),
-            Some(path) => {
-                let netns = path.strip_prefix(Self::NAMED_NAMESPACES).unwrap_or(path);
-                format!("{}:{interface}", netns.display())
-            }
-        }
+        label(self.netns.as_deref(), interface)
     }
+
+    pub(super) fn selecting(interfaces: Interfaces, netns: Option<PathBuf>) -> Self {
+        let (hook, priority) = (NetworkHook::Ingress, DEFAULT_PRIORITY);
+        Self { hook, interfaces, netns, priority, proceed_on: Vec::new(), mode: None }
+    }
+}
+
+pub(super) fn label(netns: Option<&Path>, inside: impl fmt::Display) -> String {
+    let Some(path) = netns else { return inside.to_string() };
+    format!(
+        "{}:{inside}",
+        path.strip_prefix(NetworkLink::NAMED_NAMESPACES).unwrap_or(path).display()
+    )
 }
 
 impl fmt::Display for NetworkHook {

@@ -60,6 +60,24 @@ pub(super) fn uprobe(input: Input<'_>) -> Result<Target, Fault> {
     Ok(Target::Uprobe(Uprobe { code, function, offset: offset.unwrap_or(0) }))
 }
 
+pub(super) fn uprobe_multi(input: Input<'_>) -> Result<Target, Fault> {
+    let (code, in_section) = UserCode::read(input)?;
+    Ok(Target::UprobeMulti { code, functions: input.patterns(in_section, "pthread_*")? })
+}
+
+pub(super) fn usdt(input: Input<'_>) -> Result<Target, Fault> {
+    let (code, in_section) = UserCode::read(input)?;
+    let is_probe = |probe: &&str| probe.split(':').filter(|part| !part.is_empty()).count() == 2;
+    let declared = input.fields.read("probe", |field| {
+        Some(field.text()?).filter(is_probe).ok_or_else(|| field.expected("PROVIDER:NAME"))
+    })?;
+    let probe = declared.or(in_section.filter(is_probe));
+    Ok(Target::Usdt {
+        code,
+        probe: probe.ok_or_else(|| input.needs("probe", "PROVIDER:NAME"))?.into(),
+    })
+}
+
 impl fmt::Display for Uprobe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let function = self.function.as_deref().unwrap_or_default();

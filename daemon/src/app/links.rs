@@ -118,7 +118,10 @@ impl Links {
         on_failure: &OnFailure,
         cause: Cause,
     ) -> Result<(), Fault> {
-        let switch = Switch { version, previous, wanted: &wanted.pins() };
+        let (name, units) = (self.name.clone(), self.context.units.clone());
+        let stop_dependants = || units.stop(&name);
+        let force = cause.has(Cause::FORCE).then_some(&stop_dependants as _);
+        let switch = Switch { version, previous, wanted: &wanted.pins(), force };
         let mut on_hook = BTreeMap::<_, Vec<_>>::new();
         for attachment in &mut wanted.attachments {
             match &attachment.state {
@@ -165,7 +168,7 @@ impl Links {
             // It went while we attached, which the status shows and the next pass deals with.
             Err(_) if !plug.exists() => State::Plugged { plug, restored },
             Err(Refusal::NoTarget(message)) if attachment.optional => State::NoTarget(message),
-            Err(Refusal::NoTarget(message)) => {
+            Err(Refusal::NoTarget(message) | Refusal::Final(message)) => {
                 State::Failed(attachment.fault(&Fault::new(message)))
             }
             Err(Refusal::Failed(message)) => {

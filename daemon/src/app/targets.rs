@@ -120,14 +120,14 @@ pub fn resolve(
     at_once: bool,
 ) -> Wanted {
     let mut interfaces = InterfaceFinder::new(&context.network, version, primaries, at_once);
-    let (mut wanted, mut finder) = (Wanted::default(), Finder::default());
+    let (mut wanted, mut finder) = (Wanted::default(), Finder::new(context, version));
     for (name, program, link) in version.application().links() {
         let instance = Instance::new(name, Some(&link.target));
         let source = Source { link, program, instance: &instance };
         let unknown = |message: String| State::Failed(link.origin.fault(message).passing());
         let state = match (version.programs.get(&instance), &link.target) {
-            (None, Target::Trampoline { .. }) if link.optional && version.is_whole() => {
-                State::NoTarget("this kernel has no such function".into())
+            (None, _) if link.optional && version.is_whole() => {
+                State::NoTarget("this kernel lacks it".into())
             }
             (None, _) => unknown(format!("program {name} is no longer loaded")),
             (Some(loaded), Target::Network(network)) => {
@@ -137,19 +137,26 @@ pub fn resolve(
                 };
                 unknown(format!("cannot list the interfaces: {error}"))
             }
-            (Some(_), target) => match finder.find(&program.kind, target) {
-                Ok(points) => {
-                    State::Plugged { plug: Plug::new(version, &instance, points), restored: 0 }
+            (Some(_), target) => match finder.find(name, &program.kind, target) {
+                Ok(targets) => {
+                    let is_stopped =
+                        target.group().is_some_and(|group| finder.cgroup(group).is_err());
+                    for (label, found) in targets {
+                        let state = found.map_or_else(State::NoTarget, |points| State::Plugged {
+                            plug: Plug::new(version, &instance, points),
+                            restored: 0,
+                        });
+                        let mut attachment = source.attachment(label, state);
+                        attachment.unit.iter_mut().for_each(|unit| unit.is_stopped = is_stopped);
+                        wanted.attachments.push(attachment);
+                    }
+                    continue;
                 }
-                Err(awaited) => State::NoTarget(awaited),
+                Err(error) => unknown(format!("cannot look for {target}: {error}")),
             },
         };
         wanted.incomplete |= matches!(state, State::Failed(_));
-        let mut attachment = source.attachment(link.target.to_string(), state);
-        if let (Some(unit), Some(group)) = (&mut attachment.unit, link.target.group()) {
-            unit.is_stopped = finder.cgroup(group).is_err();
-        }
-        wanted.attachments.push(attachment);
+        wanted.attachments.push(source.attachment(link.target.to_string(), state));
     }
     (wanted.routes, wanted.containers) = (finder.routes, finder.containers);
     wanted.hooks.values_mut().for_each(|(_, members)| members.sort_by_cached_key(Member::order));

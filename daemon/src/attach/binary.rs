@@ -14,9 +14,10 @@ use std::{
 };
 
 use bpfapp_api::{Group, UserCode};
+use bpfapp_object::Executable;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
-use super::Finder;
+use super::{Finder, NewLink, Point, Refusal, sys::Probed};
 use crate::{cgroups::Cgroup, pins::entries};
 
 const LIBRARY_DIRECTORIES: [&str; 5] =
@@ -30,9 +31,52 @@ pub struct Binary {
     inode: (u64, u64),
     /// The process's id and start time.
     process: Option<(u32, u64)>,
-    pub cgroup: Option<Cgroup>,
+    cgroup: Option<Cgroup>,
     /// Another file has taken its name, but some process still runs it.
-    pub is_replaced: bool,
+    is_replaced: bool,
+}
+
+/// What a probe adds to its file to make a [`Point`].
+pub trait Site: Send + Sync {
+    fn identity(&self) -> String;
+
+    fn attach(
+        &self,
+        program: &Path,
+        binary: &Binary,
+        probed: &Probed<'_>,
+    ) -> Result<NewLink, Refusal>;
+}
+
+impl<S: Site> Point for (Binary, S) {
+    fn identity(&self) -> String {
+        format!("{} {}", self.0.identity(), self.1.identity())
+    }
+
+    fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
+        let (binary, site) = self;
+        if !Path::new("/sys/bus/event_source/devices/uprobe").exists() {
+            return Err(Refusal::NoTarget(
+                "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS".into(),
+            ));
+        }
+        let (file, pid) = (binary.open()?, binary.process.map(|(pid, _)| pid));
+        // It tells the test before the program which cgroup to let through.
+        let cookie = self.cgroup().map_or(0, |cgroup| bpfapp_loader::cgroup_cookie(cgroup.id));
+        site.attach(program, binary, &Probed { file: &file.path(), pid, cookie })
+    }
+
+    fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    fn cgroup(&self) -> Option<&Cgroup> {
+        self.0.cgroup.as_ref()
+    }
+
+    fn is_extra(&self) -> bool {
+        self.0.is_replaced
+    }
 }
 
 /// Where paths start.
@@ -43,7 +87,7 @@ enum Root {
 }
 
 /// A file that is held, and not open for reading: it could be a device.
-pub struct Held(File);
+struct Held(File);
 
 /// The deleted files that processes have mapped, by process.
 #[derive(Default)]
@@ -88,28 +132,23 @@ impl Binary {
         Ok(found)
     }
 
-    pub fn identity(&self) -> String {
+    fn identity(&self) -> String {
         let ((device, inode), (pid, started)) = (self.inode, self.process.unwrap_or_default());
         let cgroup = self.cgroup.as_ref().map_or(0, |cgroup| cgroup.id);
         format!("{device} {inode} {pid} {started} {cgroup}")
     }
 
-    pub fn exists(&self) -> bool {
+    fn exists(&self) -> bool {
         self.root.inode(&self.path) == Some(self.inode)
             && self.process.is_none_or(|(pid, started)| start_time(pid) == Some(started))
             && self.cgroup.as_ref().is_none_or(Cgroup::exists)
     }
 
-    pub fn pid(&self) -> Option<u32> {
-        self.process.map(|(pid, _)| pid)
+    pub fn read(&self) -> io::Result<Executable> {
+        File::open(self.open()?.path()).map(Executable::new)
     }
 
-    /// Tells the test before the program which cgroup to let through.
-    pub fn cookie(&self) -> Option<u64> {
-        self.cgroup.as_ref().map(|cgroup| bpfapp_loader::cgroup_cookie(cgroup.id))
-    }
-
-    pub fn open(&self) -> io::Result<Held> {
+    fn open(&self) -> io::Result<Held> {
         let file = self.root.open(&self.path)?;
         if file.inode() == Some(self.inode) {
             Ok(file)
@@ -151,7 +190,7 @@ fn add_replaced(found: &mut Vec<Binary>, processes: &[u32], replaced: &mut Repla
 }
 
 impl Held {
-    pub fn path(&self) -> PathBuf {
+    fn path(&self) -> PathBuf {
         format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 

@@ -10,6 +10,18 @@ pub struct Kprobe {
     pub offset: u64,
 }
 
+impl Kprobe {
+    pub fn on_syscall(side: ProbeKind, name: &str) -> Self {
+        let architecture = match std::env::consts::ARCH {
+            "x86_64" => "x64",
+            "aarch64" => "arm64",
+            "riscv64" => "riscv",
+            other => other,
+        };
+        Self { side, function: format!("__{architecture}_sys_{name}"), offset: 0 }
+    }
+}
+
 impl Point for Kprobe {
     fn identity(&self) -> String {
         format!("{}+{}", self.function, self.offset)

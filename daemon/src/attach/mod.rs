@@ -1,24 +1,38 @@
 //! The hooks on which each link belongs to one application: all but XDP and TC.
 //!
-//! A hook is a file that implements [`Point`], and a row in [`Finder::find`].
+//! A hook is a file that implements [`Point`], and a row in [`Finder::points`].
 
 mod binary;
 mod cgroup;
+mod iterator;
 mod kprobe;
+mod kprobe_multi;
+mod namespace;
+mod netfilter;
+mod netkit;
+mod perf_event;
 mod plug;
+mod raw_tracepoint;
+mod sockmap;
+mod struct_ops;
 mod sys;
 mod tracepoint;
 mod trampoline;
 mod uprobe;
+mod uprobe_multi;
+mod usdt;
 
 use std::{collections::HashMap, io, os::fd::OwnedFd, path::Path, sync::Arc};
 
-use aya::programs::{ProbeKind, ProgramError, links::FdLink};
-use bpfapp_api::{Group, Target};
+use aya::{
+    programs::{ProbeKind, ProgramError, links::FdLink},
+    util::KernelVersion,
+};
+use bpfapp_api::{Group, NamespaceHook, Target};
 use bpfapp_object::Kind;
 pub use plug::{Outcome, Plug, Switch};
 
-use crate::{cgroups::Cgroup, watch::Routes};
+use crate::{cgroups::Cgroup, context::Context, version::Version, watch::Routes};
 
 /// One place that takes one link.
 pub trait Point: Send + Sync {
@@ -35,6 +49,16 @@ pub trait Point: Send + Sync {
 
     /// Whether it is still the thing that was found.
     fn exists(&self) -> bool {
+        true
+    }
+
+    /// The name of its pin, if other programs are to find it.
+    fn pin_name(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a link is still in place, where the link itself does not say.
+    fn holds(&self, _link: &OwnedFd) -> bool {
         true
     }
 
@@ -60,6 +84,8 @@ pub enum NewLink {
 pub enum Refusal {
     /// There is no such tracepoint, function or symbol.
     NoTarget(String),
+    /// Trying again will not help.
+    Final(String),
     Failed(String),
 }
 
@@ -70,8 +96,9 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for Refusal {
 }
 
 /// Looks up the targets of one version.
-#[derive(Default)]
-pub struct Finder {
+pub struct Finder<'a> {
+    context: &'a Context,
+    version: &'a Version,
     /// The files that would change the results.
     pub routes: Routes,
     /// The cgroups of the containers whose files were looked into.
@@ -80,20 +107,75 @@ pub struct Finder {
     replaced: binary::Replaced,
 }
 
-impl Finder {
-    pub fn find(&mut self, kind: &Kind, target: &Target) -> Found {
-        let returns = matches!(kind, Kind::Kretprobe | Kind::Uretprobe | Kind::Fexit);
+impl<'a> Finder<'a> {
+    pub fn new(context: &'a Context, version: &'a Version) -> Self {
+        let (routes, containers, cgroups, replaced) = Default::default();
+        Self { context, version, routes, containers, cgroups, replaced }
+    }
+
+    /// All that one link of `program` means, each with its name in the status. An error says
+    /// nothing of whether they exist.
+    pub fn find(
+        &mut self,
+        program: &str,
+        kind: &Kind,
+        target: &Target,
+    ) -> io::Result<Vec<(String, Found)>> {
+        let found = match target {
+            Target::Netkit { link, peer } => return netkit::find(self, link, *peer),
+            Target::Iterator { map, .. } => {
+                return Ok(vec![iterator::find(self, program, map.as_deref())]);
+            }
+            Target::Namespace { netns, hook } => namespace::Netns::find(self, netns.as_deref())?
+                .and_then(|netns| match *hook {
+                    NamespaceHook::SkLookup => one(namespace::SocketLookup(netns)),
+                    NamespaceHook::FlowDissector => one(namespace::Dissector(netns)),
+                    NamespaceHook::Netfilter(place) => one(netfilter::Hook { netns, place }),
+                }),
+            _ => self.points(kind, target.clone()),
+        };
+        Ok(vec![(target.to_string(), found)])
+    }
+
+    fn points(&mut self, kind: &Kind, target: Target) -> Found {
+        use Kind::{Kretprobe, KretprobeMulti, Kretsyscall, Uretprobe, UretprobeMulti};
+        let returns =
+            matches!(kind, Kretprobe | KretprobeMulti | Kretsyscall | Uretprobe | UretprobeMulti);
         let side = if returns { ProbeKind::Return } else { ProbeKind::Entry };
-        match target.clone() {
+        match target {
             Target::Tracepoint { category, name } => one(tracepoint::Tracepoint { category, name }),
+            Target::RawTracepoint { name } => one(raw_tracepoint::RawTracepoint(name)),
             Target::Kprobe { function, offset } => one(kprobe::Kprobe { side, function, offset }),
-            Target::Trampoline { function } => one(trampoline::Trampoline { side, function }),
+            Target::Syscall { name } => one(kprobe::Kprobe::on_syscall(side, &name)),
+            Target::KprobeMulti { functions } => {
+                one(kprobe_multi::Functions { returns, functions })
+            }
+            Target::Trampoline { function } => {
+                one(trampoline::Trampoline { kind: kind.clone(), function })
+            }
             Target::Uprobe(uprobe) => uprobe::find(self, side, &uprobe),
+            Target::UprobeMulti { code, functions } => {
+                uprobe_multi::find(self, returns, &code, &functions)
+            }
+            Target::Usdt { code, probe } => usdt::find(self, &code, &probe),
+            Target::PerfEvent(event) => perf_event::find(event),
             Target::Cgroup { group, hook } => {
                 one(cgroup::Hook { cgroup: self.cgroup(&group)?, hook })
             }
-            Target::Network(_) => unreachable!("XDP and TC links belong to their hooks"),
+            Target::Sockmap { map, hook } => one(sockmap::Hook { map: self.map(&map)?, hook }),
+            Target::StructOps(name) => one(struct_ops::Table(name)),
+            Target::Network(_)
+            | Target::Netkit { .. }
+            | Target::Namespace { .. }
+            | Target::Iterator { .. } => {
+                unreachable!("{target} is looked up elsewhere")
+            }
         }
+    }
+
+    /// The id of one of the version's maps.
+    fn map(&self, name: &str) -> Result<u32, String> {
+        self.version.maps.get(name).map(|map| map.id).ok_or_else(|| format!("no map {name}"))
     }
 
     pub fn cgroup(&mut self, group: &Group) -> Result<Cgroup, String> {
@@ -114,4 +196,25 @@ fn all<P: Point + 'static>(points: impl IntoIterator<Item = P>) -> Found {
 fn errno(error: &ProgramError) -> Option<i32> {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
     causes.find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error())
+}
+
+/// An older kernel refuses a kind of link that it does not know as it refuses a wrong one.
+fn needing(release: (u8, u8), what: &str, error: io::Error) -> Refusal {
+    let (major, minor) = release;
+    let is_older =
+        KernelVersion::current().is_ok_and(|it| it < KernelVersion::new(major, minor, 0));
+    match error.raw_os_error() {
+        Some(code) if code == libc::EOPNOTSUPP || (code == libc::EINVAL && is_older) => {
+            Refusal::NoTarget(format!(
+                "this kernel has no {what}\n  it takes Linux {major}.{minor} or later, built with them"
+            ))
+        }
+        _ => error.into(),
+    }
+}
+
+/// Tests a name against a link's names and globs.
+fn matcher(patterns: &[String]) -> impl Fn(&str) -> bool {
+    let globs: Vec<_> = patterns.iter().filter_map(|it| glob::Pattern::new(it).ok()).collect();
+    move |name| globs.iter().any(|glob| glob.matches(name))
 }

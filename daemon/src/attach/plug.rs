@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::Digest;
+use bpfapp_api::{Digest, Fault};
 
 use super::{NewLink, Point, Refusal};
 use crate::{
@@ -16,6 +16,9 @@ use crate::{
     sys,
     version::{Instance, Version},
 };
+
+const NO_SWAP: &str = "the kernel cannot replace it in one step, so nothing would run for a moment\n  \
+                       to allow that, run `bpfappctl reload --force` or `apply --force`";
 
 /// A target may have several points, such as one on each processor, and each has a link.
 #[derive(Clone)]
@@ -33,6 +36,8 @@ pub struct Switch<'a> {
     pub previous: Option<&'a Version>,
     /// The pins that `version` wants.
     pub wanted: &'a BTreeSet<String>,
+    /// Allows a change that leaves a hook empty for a moment, and is called before one.
+    pub force: Option<&'a dyn Fn() -> Result<(), Fault>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,15 +48,17 @@ pub enum Outcome {
 
 impl Plug {
     pub fn new(version: &Version, instance: &Instance, points: Vec<Arc<dyn Point>>) -> Self {
-        let program = version.programs[instance].id;
+        let (program, _) = version.linkable(instance);
         let short = |text: &str| Digest::of(text.as_bytes()).short();
         let named = |point: Arc<dyn Point>| {
             let (place, name) = (point.identity(), &instance.program);
             // A link that swaps keeps its name, which is how going back finds it.
-            match point.swaps() {
-                true => (format!("{}-{}", short(&place), short(name)), point),
-                false => (short(&format!("{program} {place}")), point),
-            }
+            let pin = match point.pin_name() {
+                Some(fixed) => fixed.into(),
+                None if point.swaps() => format!("{}-{}", short(&place), short(name)),
+                None => short(&format!("{program} {place}")),
+            };
+            (pin, point)
         };
         Self {
             instance: instance.clone(),
@@ -79,7 +86,7 @@ impl Plug {
 
     pub fn is_attached(&self, version: &Version) -> io::Result<bool> {
         for (pin, point) in &self.points {
-            let link = live_link(&version.links_directory().join(pin))?;
+            let link = live_link(&version.links_directory().join(pin), &**point)?;
             if link.is_none_or(|(_, program)| program != self.program) && !point.is_extra() {
                 return Ok(false);
             }
@@ -110,10 +117,10 @@ impl Plug {
         point: &dyn Point,
     ) -> Result<Outcome, Refusal> {
         let directory = switch.version.links_directory();
-        let (pin, program) = (directory.join(name), switch.version.program_pin(&self.instance));
+        let (pin, program) = (directory.join(name), switch.version.linkable(&self.instance).1);
         let usable = |pin: &Path| {
             let fits = |(_, program): &(OwnedFd, u32)| point.swaps() || *program == self.program;
-            live_link(pin).map(|link| link.filter(fits))
+            live_link(pin, point).map(|link| link.filter(fits))
         };
         let mut link = usable(&pin)?;
         if link.is_none() {
@@ -121,7 +128,7 @@ impl Plug {
             pins::remove(&pin)?;
         }
         if link.is_none()
-            && let Some(old) = switch.predecessor(name)
+            && let Some(old) = switch.predecessor(name, point.swaps())
         {
             link = usable(&old)?;
             // Both versions hold it before it changes, so either can be finished after a crash.
@@ -129,10 +136,14 @@ impl Plug {
         }
         match link {
             Some((_, running)) if running == self.program => return Ok(Outcome::Kept),
-            Some((link, _)) => {
-                sys::update_link(&link, &sys::open_pin(&program)?)?;
-                return Ok(Outcome::Kept);
-            }
+            Some((link, _)) => match sys::update_link(&link, &sys::open_pin(&program)?) {
+                Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
+                    switch.force.ok_or_else(|| Refusal::Final(NO_SWAP.into()))?()?;
+                    sys::detach_link(&link)?;
+                    pins::remove(&pin)?;
+                }
+                updated => return Ok(updated.map(|()| Outcome::Kept)?),
+            },
             None => {}
         }
         match point.attach(&program)? {
@@ -146,12 +157,12 @@ impl Plug {
 impl Switch<'_> {
     /// The previous version's pin of this name, or else that of a program which is leaving the same
     /// point: it may only have been renamed.
-    fn predecessor(&self, name: &str) -> Option<PathBuf> {
+    fn predecessor(&self, name: &str, swaps: bool) -> Option<PathBuf> {
         let directory = self.previous?.links_directory();
         if directory.join(name).exists() {
             return Some(directory.join(name));
         }
-        let (place, _) = name.split_once('-')?;
+        let (place, _) = name.split_once('-').filter(|_| swaps)?;
         let is_leaving = |other: &String| other.starts_with(place) && !self.wanted.contains(other);
         let leaving = pins::entries(&directory).into_iter().filter(is_leaving);
         let is_unclaimed = |pin: &PathBuf| pin.metadata().is_ok_and(|pin| pin.nlink() == 1);
@@ -160,7 +171,7 @@ impl Switch<'_> {
 }
 
 /// A pinned link that has not been detached, and the id of what it runs.
-fn live_link(pin: &Path) -> io::Result<Option<(OwnedFd, u32)>> {
+fn live_link(pin: &Path, point: &dyn Point) -> io::Result<Option<(OwnedFd, u32)>> {
     let Some(link) = Pinned::Link.open(pin)? else { return Ok(None) };
-    Ok(super::sys::running_on(&link)?.map(|program| (link, program)))
+    Ok(super::sys::running_on(&link)?.filter(|_| point.holds(&link)).map(|program| (link, program)))
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{NewLink, Point, Refusal, errno};
 
-const TRACEFS: &str = "/sys/kernel/tracing";
+pub const TRACEFS: &str = "/sys/kernel/tracing";
 
 pub struct Tracepoint {
     pub category: String,
@@ -33,7 +33,7 @@ impl Point for Tracepoint {
 }
 
 /// Only tracefs has a tracepoint's id. systemd mounts it; a container may not have it.
-fn mount_tracefs() -> Result<(), Refusal> {
+pub fn mount_tracefs() -> Result<(), Refusal> {
     static MOUNTING: Mutex<()> = Mutex::new(());
     let _alone = MOUNTING.lock();
     if Path::new(TRACEFS).join("events").exists() {

@@ -1,13 +1,14 @@
-//! fentry and fexit. The program was loaded for its function, so attaching names none.
+//! The programs that were loaded for their target, so that attaching names none.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
-use aya::programs::{FEntry, FExit, ProbeKind};
+use aya::programs::{BtfTracePoint, FEntry, FExit, Lsm};
+use bpfapp_object::Kind;
 
 use super::{NewLink, Point, Refusal};
 
 pub struct Trampoline {
-    pub side: ProbeKind,
+    pub kind: Kind,
     pub function: String,
 }
 
@@ -17,17 +18,29 @@ impl Point for Trampoline {
     }
 
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
-        match self.side {
-            ProbeKind::Entry => {
-                let mut program = FEntry::from_pin(program)?;
+        macro_rules! attach {
+            ($type:ty) => {{
+                let mut program = <$type>::from_pin(program)?;
                 let link = program.attach()?;
                 Ok(NewLink::Aya(program.take_link(link)?.into()))
-            }
-            ProbeKind::Return => {
-                let mut program = FExit::from_pin(program)?;
-                let link = program.attach()?;
-                Ok(NewLink::Aya(program.take_link(link)?.into()))
-            }
+            }};
+        }
+        match self.kind {
+            Kind::Lsm if lsm_is_off() => Err(Refusal::NoTarget(
+                "the BPF security module is off\n  add bpf to lsm= on the kernel command line"
+                    .into(),
+            )),
+            Kind::Lsm => attach!(Lsm),
+            Kind::BtfTracepoint => attach!(BtfTracePoint),
+            Kind::Fexit => attach!(FExit),
+            // aya has no type for fmod_ret, which attaches in the same way.
+            _ => attach!(FEntry),
         }
     }
+}
+
+/// The kernel would attach the program all the same, and never run it.
+fn lsm_is_off() -> bool {
+    let modules = fs::read_to_string("/sys/kernel/security/lsm");
+    modules.is_ok_and(|modules| modules.trim().split(',').all(|module| module != "bpf"))
 }

@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::{Application, Name, NetworkLink, Target, XdpMode};
+use bpfapp_api::{Application, Name, NetworkLink, XdpMode};
 pub use namespace::Namespace;
 pub use netlink::TcFilter;
 use netlink::{Message, Socket};
@@ -77,12 +77,7 @@ impl Network {
     /// From now on `name` is woken by the events that matter to `application`.
     pub fn follow(&self, name: &Name, application: Option<&Application>) {
         let links = application.into_iter().flat_map(Application::links);
-        let links: Vec<_> = links
-            .filter_map(|(.., link)| match &link.target {
-                Target::Network(link) => Some(link.clone()),
-                _ => None,
-            })
-            .collect();
+        let links: Vec<_> = links.filter_map(|(.., link)| link.target.network()).collect();
         let needs: BTreeSet<_> =
             links.iter().map(|link| (link.netns.is_some(), link.interfaces.primary)).collect();
         if let Err(error) = needs

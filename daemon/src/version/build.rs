@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, io, path::PathBuf};
 
 use bpfapp_api::{Application, Bytecode, Fault};
 use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
-use bpfapp_object::{Kind, Object, Role};
+use bpfapp_object::{Object, Role};
 
 use super::{
     Instance, Version,
@@ -146,7 +146,7 @@ impl<'a> Build<'a> {
             function: instance.function.clone(),
             tests_cgroup: instance.tests_cgroup,
             pin: version.program_pin(instance),
-            image: matches!(application.programs[&instance.program].kind, Kind::Xdp | Kind::Tc)
+            image: super::has_image(&application.programs[&instance.program].kind)
                 .then(|| version.image_pin(instance)),
         };
         let maps = application.maps.iter().map(|(name, options)| {

@@ -28,7 +28,7 @@ use crate::{
     sys,
 };
 
-/// A program as the kernel loads it. An fentry or fexit program is loaded once for each function.
+/// A program as the kernel loads it. One that is verified against its target is loaded once for each.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instance {
     pub program: String,
@@ -40,7 +40,9 @@ pub struct Instance {
 impl Instance {
     pub fn new(program: &str, target: Option<&Target>) -> Self {
         let function = match target {
-            Some(Target::Trampoline { function }) => Some(function.clone()),
+            Some(Target::Trampoline { function } | Target::Iterator { name: function, .. }) => {
+                Some(function.clone())
+            }
             _ => None,
         };
         let tests_cgroup =
@@ -52,14 +54,16 @@ impl Instance {
     fn all_of(application: &Application) -> BTreeMap<Self, bool> {
         let mut instances = BTreeMap::new();
         for (name, program) in &application.programs {
-            let per_function = matches!(program.kind, Kind::Fentry | Kind::Fexit);
+            let per_function = program.kind.is_loaded_for_target();
+            let kernel_may_lack =
+                per_function || matches!(program.kind, Kind::StructOps | Kind::Netfilter);
             if program.links.is_empty() {
                 let function = program.section_target.clone().filter(|_| per_function);
                 instances.insert(Self { function, ..Self::new(name, None) }, true);
             }
             for link in &program.links {
                 let required = instances.entry(Self::new(name, Some(&link.target))).or_default();
-                *required |= !(per_function && link.optional);
+                *required |= !(kernel_may_lack && link.optional);
             }
         }
         instances
@@ -74,10 +78,15 @@ impl Instance {
     }
 }
 
+fn has_image(kind: &Kind) -> bool {
+    matches!(kind, Kind::Xdp | Kind::Tc | Kind::StructOps)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Loaded {
     pub id: u32,
-    /// The id of the note from which an XDP or TC program is linked into chains.
+    /// The id of the note from which an XDP or TC program is linked into chains, or of a
+    /// struct_ops table.
     pub image: Option<u32>,
 }
 
@@ -156,6 +165,14 @@ impl Version {
 
     pub fn program_pin(&self, instance: &Instance) -> PathBuf {
         self.directory.join("programs").join(instance.pin_name())
+    }
+
+    /// What a link to `instance` runs, by its id and its pin: the program, or the table of struct_ops.
+    pub fn linkable(&self, instance: &Instance) -> (u32, PathBuf) {
+        match self.programs[instance] {
+            Loaded { image: Some(table), .. } => (table, self.image_pin(instance)),
+            Loaded { id, .. } => (id, self.program_pin(instance)),
+        }
     }
 
     fn image_pin(&self, instance: &Instance) -> PathBuf {

@@ -66,6 +66,17 @@ pub fn plan(
         maps.insert(map.name.clone(), fate);
     }
 
+    // A map of maps that was kept would go on holding the old ones.
+    for outer in object.maps.iter().filter(|map| map.inner.is_some()) {
+        if outer.slots.iter().any(|(_, inner)| maps.get(inner) != Some(&Fate::Keep)) {
+            maps.entry(outer.name.clone()).and_modify(|fate| {
+                if *fate == Fate::Keep {
+                    *fate = Fate::New
+                }
+            });
+        }
+    }
+
     let needed = Instance::all_of(application);
     let reusable = old.map(|old| old.version).filter(|old| {
         let loads_more = needed.keys().any(|instance| !old.programs.contains_key(instance));

@@ -78,9 +78,10 @@ impl Version {
         let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(sys::id_of).transpose();
         for instance in Instance::all_of(self.application()).into_keys().filter(|_| self.certain) {
             let kind = &self.record.application.programs[&instance.program].kind;
-            let image = id(Pinned::Note, self.image_pin(&instance))?;
+            let image = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
+            let image = id(image, self.image_pin(&instance))?;
             if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
-                && (image.is_some() || !matches!(kind, Kind::Xdp | Kind::Tc))
+                && (image.is_some() || !super::has_image(kind))
             {
                 self.programs.insert(instance, Loaded { id, image });
             }

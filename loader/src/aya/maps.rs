@@ -7,6 +7,7 @@ use aya_obj::{EbpfSectionKind, Map};
 use libbpf_sys as c;
 
 use super::Types;
+use crate::load::stack_map_size;
 use crate::sys::{self, MapDefinition};
 use crate::{Cause, Error, Load, Subject};
 
@@ -104,6 +105,10 @@ fn create_declared(
         c::BPF_MAP_TYPE_PERF_EVENT_ARRAY if definition.max_entries == 0 => {
             let processors = libbpf_rs::num_possible_cpus().map_err(io::Error::other)?;
             definition.max_entries = processors as u32;
+        }
+        c::BPF_MAP_TYPE_STACK_TRACE => {
+            (definition.value_size, definition.max_entries) =
+                stack_map_size(definition.value_size, definition.max_entries);
         }
         c::BPF_MAP_TYPE_RINGBUF | c::BPF_MAP_TYPE_USER_RINGBUF => {
             let size = definition.max_entries;

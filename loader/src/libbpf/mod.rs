@@ -4,31 +4,44 @@
 //! close the module BTF that an image has to name.
 
 pub mod messages;
+mod operations;
 mod raw;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::os::fd::AsFd;
 
+use bpfapp_object::Operations;
 use libbpf_rs::{MapType, ObjectBuilder, OpenMap, OpenMapMut, OpenObject};
 use libbpf_rs::{OpenProgram, ProgramType};
 use libbpf_sys::{BPF_F_MMAPABLE, BPF_F_RDONLY_PROG};
 
 use self::messages::{explain, explain_wrapped};
-use crate::load::{Loaded, Maps};
+use crate::load::{Loaded, Maps, stack_map_size};
 use crate::program::{Kernel, LoadedProgram};
 use crate::sys::{self, ProgramDefinition};
 use crate::{Cause, Error, Load, ProgramLoad, Subject, elf};
 
 pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded, Error> {
     let names: Vec<_> = request.programs.iter().map(|p| p.name.as_str()).collect();
+    let tables =
+        Operations::read(&bytes, &names).map_err(|error| Subject::Object.refused(error))?;
+    let kernel = Kernel::default();
+    let mut names: Vec<_> = names.into_iter().filter(|name| !tables.contains_key(*name)).collect();
+    for (name, table) in &tables {
+        // Before libbpf, whose error would not say that it is the kernel that lacks something.
+        kernel.layout_of(&Subject::Program(name.clone()), table)?;
+        names.extend(table.functions.iter().map(|(_, function)| function.as_str()));
+    }
     bpfapp_object::weaken_unused_externs(&mut bytes, &names)
         .map_err(|error| Subject::Object.refused(error))?;
-    let (object, map_names) = prepare(&mut bytes, request, reused)?;
+    let (object, map_names) = prepare(&mut bytes, request, &names, &tables, reused)?;
 
     let license = elf::license(&bytes).unwrap_or_default();
-    let kernel = Kernel::default();
     let programs = (request.programs.iter())
-        .map(|wanted| load_program(&object, wanted, &license, &kernel))
+        .map(|wanted| match tables.get(&wanted.name) {
+            Some(table) => operations::load(&object, wanted, table, &license, &kernel),
+            None => load_program(&object, wanted, &license, &kernel),
+        })
         .collect::<Result<_, _>>()?;
     let mut loaded = Loaded { new_maps: Maps::new(), programs };
     let mut has_program_array = false;
@@ -41,7 +54,7 @@ pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded,
         }
     }
     if has_program_array {
-        fill_program_arrays(&bytes, request, &loaded)?;
+        fill_program_arrays(&bytes, request, &names, &loaded)?;
     }
     Ok(loaded)
 }
@@ -50,21 +63,26 @@ pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded,
 fn prepare(
     bytes: &mut [u8],
     request: &Load,
+    functions: &[&str],
+    tables: &HashMap<String, Operations>,
     reused: &Maps,
 ) -> Result<(OpenObject, Vec<String>), Error> {
     // Only by trying does one learn that a data section holds a lock or a timer, and so cannot be
     // mapped. libbpf cannot go on from that failure.
     let mut unmappable = BTreeSet::new();
     loop {
-        let mut object = open(bytes, request)?;
+        let mut object = open(bytes, functions)?;
         let names: Vec<String> =
             (object.maps()).map(|map| map.name().to_string_lossy().into_owned()).collect();
         request.check_maps(|name| names.iter().any(|known| known == name))?;
-        select_programs(&mut object, request)?;
+        select_programs(&mut object, functions)?;
 
         let mut mappable = Vec::new();
         for (mut map, name) in object.maps_mut().zip(&names) {
             configure_map(&mut map, name, request, reused)?;
+            if tables.contains_key(name) {
+                operations::enable(&mut map).map_err(explain_wrapped)?;
+            }
             if is_writable_data(&map) && !reused.contains_key(name) {
                 let mut flags = map.map_flags() & !BPF_F_MMAPABLE;
                 if !unmappable.contains(name) {
@@ -87,7 +105,7 @@ fn prepare(
     }
 }
 
-fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
+fn open(bytes: &mut [u8], functions: &[&str]) -> Result<OpenObject, Error> {
     // With no name, libbpf puts no prefix on `.bss`; with no token path, it looks for no token.
     let mut builder = ObjectBuilder::default();
     (builder.name("").and_then(|builder| builder.bpf_token_path(""))).map_err(explain_wrapped)?;
@@ -99,7 +117,7 @@ fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
         };
         // libbpf checks the relocations of every program, before it can be told which are wanted.
         match &error.subject {
-            Subject::Program(name) if request.programs.iter().all(|p| p.name != *name) => {
+            Subject::Program(name) if !functions.contains(&name.as_str()) => {
                 elf::hide_function(bytes, name).ok_or_else(|| error.clone())?;
             }
             _ => return Err(error),
@@ -107,30 +125,27 @@ fn open(bytes: &mut [u8], request: &Load) -> Result<OpenObject, Error> {
     }
 }
 
-fn find_program<'a>(
-    object: &'a OpenObject,
-    wanted: &ProgramLoad,
-) -> Result<OpenProgram<'a>, Error> {
-    (object.progs().find(|program| program.name() == wanted.name.as_str()))
-        .ok_or_else(|| wanted.subject().refused("the object has no such program"))
+fn find_program<'a>(object: &'a OpenObject, name: &str) -> Result<OpenProgram<'a>, Error> {
+    (object.progs().find(|program| program.name() == name))
+        .ok_or_else(|| Subject::Program(name.into()).refused("the object has no such program"))
 }
 
-fn select_programs(object: &mut OpenObject, request: &Load) -> Result<(), Error> {
+fn select_programs(object: &mut OpenObject, functions: &[&str]) -> Result<(), Error> {
     // libbpf knows this section only with a direction, which here a link can give.
     for mut program in object.progs_mut().filter(|program| program.section() == "cgroup_skb") {
         program.set_prog_type(ProgramType::CgroupSkb);
     }
-    for wanted in &request.programs {
-        let program = find_program(object, wanted)?;
+    for name in functions {
+        let program = find_program(object, name)?;
         if program.prog_type() == ProgramType::Unspec {
-            return Err(wanted.subject().refused(format_args!(
+            return Err(Subject::Program((*name).into()).refused(format_args!(
                 "its section {:?} names no program type; rename it, as in SEC(\"xdp\")",
                 program.section()
             )));
         }
     }
     for mut program in object.progs_mut() {
-        let wanted = (request.programs.iter()).any(|p| program.name() == p.name.as_str());
+        let wanted = functions.iter().any(|name| program.name() == *name);
         program.set_autoload(wanted);
     }
     Ok(())
@@ -149,6 +164,11 @@ fn configure_map(
     reused: &Maps,
 ) -> Result<(), Error> {
     raw::clear_pin_path(map);
+    if map.map_type() == MapType::StackTrace && !reused.contains_key(name) {
+        let (value_size, entries) = stack_map_size(map.value_size(), map.max_entries());
+        (map.set_value_size(value_size).and_then(|()| map.set_max_entries(entries)))
+            .map_err(explain_wrapped)?;
+    }
     let result = if map.map_type() == MapType::StructOps {
         map.set_autocreate(false)
     } else if let Some(fd) = reused.get(name) {
@@ -169,7 +189,7 @@ fn load_program(
     license: &str,
     kernel: &Kernel,
 ) -> Result<LoadedProgram, Error> {
-    let program = find_program(object, wanted)?;
+    let program = find_program(object, &wanted.name)?;
     let mut definition = ProgramDefinition {
         name: &wanted.name,
         license,
@@ -185,7 +205,14 @@ fn load_program(
 }
 
 /// Puts programs in the slots that the object initialises, in the arrays that are new.
-fn fill_program_arrays(bytes: &[u8], request: &Load, loaded: &Loaded) -> Result<(), Error> {
+fn fill_program_arrays(
+    bytes: &[u8],
+    request: &Load,
+    functions: &[&str],
+    loaded: &Loaded,
+) -> Result<(), Error> {
+    let reached = bpfapp_object::programs_reached_from(bytes, functions)
+        .map_err(|error| Subject::Object.refused(error))?;
     let object =
         bpfapp_object::Object::parse(bytes).map_err(|error| Subject::Object.refused(error))?;
     let is_array = |map: &&bpfapp_object::Map| map.map_type == libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY;
@@ -194,7 +221,7 @@ fn fill_program_arrays(bytes: &[u8], request: &Load, loaded: &Loaded) -> Result<
             continue;
         };
         let subject = Subject::Map(map.name.clone());
-        for (slot, name) in &map.slots {
+        for (slot, name) in map.slots.iter().filter(|(_, name)| reached.contains(name)) {
             let index = request.programs.iter().position(|p| p.name == *name);
             let index = index.ok_or_else(|| {
                 subject.refused(format_args!(

@@ -128,14 +128,6 @@ fn the_maps_of_outside_tracers_are_those_that_the_reader_finds() {
     assert!(objects.len() > 40);
     for path in objects {
         let mut tracer = rig.application(&fs::read(&path).unwrap(), |_| false);
-        let is_unsized = |map: &bpfapp_object::Map| {
-            map.map_type == libbpf_sys::BPF_MAP_TYPE_STACK_TRACE && map.value.size == 0
-        };
-        if tracer.object.maps.iter().any(is_unsized) {
-            // Its tool sets the depth of a stack before the load, which a request cannot.
-            assert!(tracer.try_load().is_err(), "{path:?}");
-            continue;
-        }
         // Some leave the size to their tool, and others ask for much memory.
         tracer.request.maps.values_mut().for_each(|map| map.max_entries = Some(1));
         tracer.try_load().unwrap_or_else(|error| panic!("{path:?}: {error:?}"));

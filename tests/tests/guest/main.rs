@@ -2,4 +2,5 @@
 //! Run this only in a throwaway machine, with `scripts/guest`.
 
 mod kernel_probes;
+mod more_hooks;
 mod tracers;

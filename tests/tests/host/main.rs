@@ -18,6 +18,7 @@ mod interfaces;
 mod isolation;
 mod loaders;
 mod map_dump;
+mod more_hooks;
 mod namespaces;
 mod reboot;
 mod recovery;
