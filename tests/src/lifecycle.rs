@@ -55,7 +55,9 @@ impl Rig {
             fs::remove_file(links.join(&files::list(&links)[0])).unwrap();
             eventually("the link is gone", || sys::open_link(link).is_err());
         }
-        eventually("it is restored", || self.status("app").link()["restored"] == 1);
+        eventually("it is restored", || {
+            self.status("app").links().iter().any(|link| link["restored"] == 1)
+        });
         counts(STEP, "it runs again");
 
         let links = self.link_ids("app");

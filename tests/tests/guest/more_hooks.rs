@@ -21,18 +21,28 @@ fn a_call_fires_it(program: &str) {
     Rig::start_in_guest().check_lifecycle(&app, Some(1), call);
 }
 
-cases!(a_call_fires_it: tp_btf = "on_typed", lsm = "on_security", kprobe_multi = "on_many");
+cases!(a_call_fires_it: tp_btf = "on_typed", lsm = "on_security");
+
+#[test]
+fn multi_kprobes_fire() {
+    let rig = Rig::start_in_guest();
+    let app = App::tracer("kernel_hooks").link("on_many", "");
+    // Debian builds its 6.1 without them.
+    if !rig.refuses_before((6, 12), &app) {
+        rig.check_lifecycle(&app.link("on_many_returns", ""), Some(2), call);
+    }
+}
 
 #[test]
 fn variants_fire_and_an_lsm_program_denies() {
     let rig = Rig::start_in_guest();
-    let programs = ["on_syscall", "on_syscall_return", "on_many_returns", "on_modify"];
+    let programs = ["on_syscall", "on_syscall_return", "on_modify"];
     rig.run(
         "app",
         programs.iter().fold(App::tracer("kernel_hooks"), |app, name| app.link(name, "")),
     );
     call();
-    assert_eq!(rig.events("app").0, 4);
+    assert_eq!(rig.events("app").0, 3);
     rig.run("deny", App::tracer("kernel_hooks").global("denies", 1).link("on_security", ""));
     assert_eq!(getpgid(Some(getpid())), Err(nix::Error::EPERM));
 }
