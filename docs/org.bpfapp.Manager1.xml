@@ -150,6 +150,45 @@
       <arg name="key" type="s" direction="in"/>
     </method>
     <!--
+     A socket with a line of JSON for each record of a ring or perf buffer, until it is closed.
+     The options are record (s), the name of the records' type, and force (b), to read even if
+     another process does. Needs org.bpfapp.read, and with force org.bpfapp.write-maps too.
+     -->
+    <method name="Events">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="map" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg type="h" direction="out"/>
+    </method>
+    <!--
+     What Apply would do with the same arguments, as JSON. It changes and loads nothing. Needs
+     org.bpfapp.manage, since the daemon reads the files that the text names.
+     -->
+    <method name="Plan">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="text" type="s" direction="in"/>
+      <arg name="options" type="a{sv}" direction="in"/>
+      <arg type="s" direction="out"/>
+    </method>
+    <!--
+     Has the kernel count every program's runs until the descriptor is closed. Needs org.bpfapp.read.
+     -->
+    <method name="EnableStatistics">
+      <arg type="h" direction="out"/>
+    </method>
+    <!--
+     Each program's or chain's runs and nanoseconds so far, as JSON. Needs org.bpfapp.read.
+     -->
+    <method name="Costs">
+      <arg type="s" direction="out"/>
+    </method>
+    <!--
+     What the kernel supports and other tools' programs on our hooks, as JSON. Needs org.bpfapp.read.
+     -->
+    <method name="Diagnose">
+      <arg type="s" direction="out"/>
+    </method>
+    <!--
      An application has appeared, changed or gone.
      -->
     <signal name="Changed">

@@ -5,7 +5,10 @@ use std::{fmt::Write, os::unix::net::UnixStream, path::Path};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use zbus::{Connection, OwnedObjectPath, Type, proxy::CacheProperties};
 
-use crate::status::Status;
+use crate::{
+    findings::{Cost, Diagnosis, Plan},
+    status::Status,
+};
 
 pub const SERVICE: &str = "org.bpfapp.Manager1";
 pub const MANAGER_PATH: &str = "/org/bpfapp/Manager1";
@@ -122,6 +125,16 @@ impl ApplyOptions {
     }
 }
 
+/// The options of `Events`, an `a{sv}`.
+#[derive(Debug, Default, zbus::SerializeDict, zbus::DeserializeDict, Type)]
+#[zbus(signature = "a{sv}", deny_unknown_fields)]
+pub struct EventsOptions {
+    /// The name of the records' type.
+    pub record: Option<String>,
+    /// Read even if another process does.
+    pub force: Option<bool>,
+}
+
 /// `docs/org.bpfapp.Manager1.xml` says what each member does.
 #[zbus::proxy(
     interface = "org.bpfapp.Manager1",
@@ -185,6 +198,22 @@ pub trait Manager {
 
     #[zbus(allow_interactive_auth)]
     fn delete_map_entry(&self, name: &str, map: &str, key: &str) -> Result<(), Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn events(&self, name: &str, map: &str, options: EventsOptions)
+    -> Result<zbus::OwnedFd, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn plan(&self, name: &str, text: &str, options: ApplyOptions) -> Result<Json<Plan>, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn enable_statistics(&self) -> Result<zbus::OwnedFd, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn costs(&self) -> Result<Json<Vec<Cost>>, Error>;
+
+    #[zbus(allow_interactive_auth)]
+    fn diagnose(&self) -> Result<Json<Diagnosis>, Error>;
 
     #[zbus(signal)]
     fn changed(&self, name: &str);

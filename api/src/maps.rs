@@ -6,12 +6,22 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Fault, Name, Origin,
     file::Guard,
+    log::Log,
+    metric::Metric,
     table::{self, Entries, Table},
     tree::{Field, Fields, Node},
 };
 
-const KEYS: &[&str] =
-    &["max_entries", "on_change", "from", "entries", "entries_file", "default_value"];
+const KEYS: &[&str] = &[
+    "max_entries",
+    "on_change",
+    "from",
+    "entries",
+    "entries_file",
+    "default_value",
+    "log",
+    "metric",
+];
 /// The keys that say what a map is and holds, which is its owner's business.
 const OWNER_KEYS: &[&str] = &["max_entries", "on_change", "entries", "entries_file"];
 
@@ -21,6 +31,8 @@ pub struct MapOptions {
     pub on_change: Option<OnChange>,
     pub from: Option<SharedMap>,
     pub entries: Option<Entries>,
+    pub log: Option<Log>,
+    pub metric: Option<Metric>,
 }
 
 /// What an upgrade may do with a map whose definition has changed.
@@ -57,7 +69,9 @@ impl MapOptions {
             table::read(fields, object, map, max_entries.unwrap_or(map.max_entries), guard)?;
         let (entries, table) = declared.unzip();
         let on_change = fields.read("on_change", |field| field.choice(&on_change))?;
-        Ok((Self { max_entries, on_change, from, entries }, table))
+        let log = fields.read("log", |field| Log::read(field, object, map))?;
+        let metric = fields.read("metric", |field| Metric::read(field, object, map))?;
+        Ok((Self { max_entries, on_change, from, entries, log, metric }, table))
     }
 }
 

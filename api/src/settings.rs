@@ -1,6 +1,6 @@
 //! `daemon.toml`.
 
-use std::{path::Path, time::Duration};
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use crate::{
     Fault, Fragment,
@@ -16,6 +16,10 @@ pub struct Settings {
     pub audit_interval: Duration,
     /// How long one load may take.
     pub load_timeout: Duration,
+    /// Where Prometheus metrics are served, if anywhere.
+    pub metrics_address: Option<SocketAddr>,
+    /// How many series the maps of one application may have.
+    pub metrics_max_series: u32,
 }
 
 impl Default for Settings {
@@ -24,6 +28,8 @@ impl Default for Settings {
             watch: true,
             audit_interval: Duration::from_secs(10),
             load_timeout: Duration::from_secs(120),
+            metrics_address: None,
+            metrics_max_series: 10_000,
         }
     }
 }
@@ -35,15 +41,26 @@ impl Settings {
             return Ok(default);
         }
         let root = Node::parse(path, &Fragment::read_text(path, guard)?)?;
-        let fields = root.fields("the settings", &["watch", "audit_interval", "load_timeout"])?;
+        let fields = root.fields(
+            "the settings",
+            &["watch", "audit_interval", "load_timeout", "metrics_address", "metrics_max_series"],
+        )?;
         Ok(Self {
             watch: fields.read("watch", Field::boolean)?.unwrap_or(default.watch),
             audit_interval: fields
                 .read("audit_interval", seconds)?
                 .unwrap_or(default.audit_interval),
             load_timeout: fields.read("load_timeout", seconds)?.unwrap_or(default.load_timeout),
+            metrics_address: fields.read("metrics_address", address)?,
+            metrics_max_series: fields
+                .read("metrics_max_series", |field| field.integer(1, 1_000_000))?
+                .unwrap_or(default.metrics_max_series),
         })
     }
+}
+
+fn address(field: Field<'_, '_>) -> Result<SocketAddr, Fault> {
+    field.text()?.parse().map_err(|_| field.expected("an address and a port, as in 127.0.0.1:9435"))
 }
 
 fn seconds(field: Field<'_, '_>) -> Result<Duration, Fault> {

@@ -127,6 +127,25 @@ pub enum Command {
     /// Work with an application's maps
     #[command(subcommand)]
     Map(MapCommand),
+    /// Print the records of a ring or perf buffer as they come
+    Events(Events),
+    /// Show how often each program runs and how long it takes
+    Top(Top),
+    /// Say what `apply` would do, and which maps it would keep
+    Plan {
+        /// NAME.toml, where NAME names the application
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Say what this kernel supports, and which other programs are on our hooks
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the completion script for a shell
     Completions {
         /// The shell that will read the script
@@ -175,6 +194,39 @@ pub struct Entry {
     /// Written as in a drop-in, where text needs no quotes; in a data section, a variable's name
     #[arg(allow_negative_numbers = true)]
     pub key: String,
+}
+
+#[derive(clap::Args)]
+pub struct Events {
+    /// The application's name
+    pub app: Name,
+    /// The buffer's name
+    pub map: String,
+    /// The records' type in the object [default: that of the map's log, else hex]
+    #[arg(long = "type", value_name = "NAME")]
+    pub record: Option<String>,
+    /// Print a JSON object for each record and for each loss
+    #[arg(long)]
+    pub json: bool,
+    /// Read even if another process does, which then misses records
+    #[arg(long)]
+    pub force: bool,
+    /// Exit after this many records
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+}
+
+#[derive(clap::Args)]
+pub struct Top {
+    /// How long each reading takes
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = seconds)]
+    pub interval: Duration,
+    /// Exit after this many readings [default: 1, unless it shows a table on a terminal]
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// Print each reading as a JSON list on one line
+    #[arg(long)]
+    pub json: bool,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

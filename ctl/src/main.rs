@@ -2,7 +2,9 @@
 
 mod cli;
 mod client;
+mod events;
 mod init;
+mod inspect;
 mod offline;
 mod online;
 mod output;
@@ -88,6 +90,10 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Map(MapCommand::Dump { app, map, json }) => {
             block_on(online::dump(paths, &app, &map, json))
         }
+        Command::Events(arguments) => block_on(events::events(paths, arguments)),
+        Command::Top(arguments) => block_on(inspect::top(paths, arguments)),
+        Command::Doctor { json } => block_on(inspect::doctor(paths, json)),
+        Command::Plan { file, json } => block_on(online::plan(paths, &file, json)),
         Command::Check { files } => offline::check(&files),
         Command::Cat { app } => offline::cat(paths, &app),
         Command::Init { object } => init::init(&object),

@@ -52,6 +52,29 @@ pub async fn apply(
     force: bool,
     confirm: Option<Duration>,
 ) -> Result<Outcome> {
+    let (name, text, options) = submission(file)?;
+    let confirm_usec = confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
+    let options =
+        ApplyOptions { runtime: Some(runtime), force: Some(force), confirm_usec, ..options };
+    let Json(status) =
+        connect(paths).await?.apply(&name, &text, options).await.map_err(Error::from)?;
+    warn_of_overrides_left(&std::path::absolute(file)?, &status);
+    report(&status)
+}
+
+pub async fn plan(paths: &Paths, file: &Path, json: bool) -> Result<Outcome> {
+    let (name, text, options) = submission(file)?;
+    let Json(plan) =
+        connect(paths).await?.plan(&name, &text, options).await.map_err(Error::from)?;
+    let text = if json {
+        serde_json::to_string_pretty(&plan)? + "\n"
+    } else {
+        crate::inspect::describe_plan(&plan)
+    };
+    print(&text).map(|()| Outcome::Success)
+}
+
+fn submission(file: &Path) -> Result<(Name, String, ApplyOptions)> {
     let name = Name::of_file(file)?;
     let text = Fragment::read_text(file, unguarded)?;
     // D-Bus cannot carry a NUL, and the parser says which line has it.
@@ -64,15 +87,10 @@ pub async fn apply(
         .with_context(|| format!("{}: the path is not UTF-8\n  move the file", file.display()))?;
     let options = ApplyOptions {
         source: Some(source.into()),
-        runtime: Some(runtime),
-        force: Some(force),
         object: open_object(&file, &text).map(|object| OwnedFd::from(object).into()),
-        confirm_usec: confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX)),
+        ..ApplyOptions::default()
     };
-    let Json(status) =
-        connect(paths).await?.apply(&name, &text, options).await.map_err(Error::from)?;
-    warn_of_overrides_left(&file, &status);
-    report(&status)
+    Ok((name, text, options))
 }
 
 /// The daemon may not see what we see, in a private /tmp for example. If this fails, it says why.

@@ -147,7 +147,7 @@ fn cell<'a>(names: impl Iterator<Item = &'a String>) -> String {
     }
 }
 
-fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
+pub fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
     rows.iter().map(move |row| {

@@ -12,9 +12,11 @@ use crate::{
     disk::exclude_writers,
     hooks::Hooks,
     jobs::{Cause, Jobs},
+    metrics::Listener,
     network::Network,
     pending::{Pending, Ticket},
     pins::Pins,
+    records::Records,
     store::Store,
     sys,
     systemd::Units,
@@ -35,6 +37,8 @@ pub struct Context {
     pub network: Network,
     pub watcher: Watcher,
     pub board: Board,
+    pub records: Records,
+    pub metrics: Listener,
     pub jobs: Jobs,
     /// The passes that have started and have not yet reached a network hook.
     pub arrivals: Arc<Pending>,
@@ -59,6 +63,8 @@ impl Context {
             watcher: Watcher::new()?,
             store: Store::new(&paths),
             board: Board::new(),
+            records: Records::default(),
+            metrics: Listener::default(),
             activity: RwLock::default(),
             settings: watch::Sender::default(),
             stray_faults: Mutex::default(),
@@ -89,6 +95,7 @@ impl Context {
         let read = Settings::read(&self.paths.settings(), exclude_writers);
         let read = read.map(|settings| self.settings.send_modify(|present| *present = settings));
         self.workers.set_timeout(self.settings().load_timeout);
+        let read = read.and_then(|()| self.metrics.set(self.settings().metrics_address));
         read.inspect_err(|fault| warn!("{fault}"))
     }
 
@@ -154,6 +161,7 @@ impl Context {
             self.rescan();
         }
         self.network.catch_up();
+        self.records.audit(self);
         self.bus_may_be_back.notify_one();
         for entry in self.board.all() {
             // Its unit may have been stopped for another application's forced change.

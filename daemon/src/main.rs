@@ -11,13 +11,16 @@ mod context;
 mod disk;
 mod events;
 mod hooks;
+mod inspect;
 mod instance;
 mod jobs;
 mod kernel_command_line;
 mod maps;
+mod metrics;
 mod network;
 mod pending;
 mod pins;
+mod records;
 mod store;
 mod supervisor;
 mod sys;
@@ -115,6 +118,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
 
 /// Runs until the daemon is told to stop.
 async fn serve(context: &Arc<Context>, socket: UnixListener, names: BTreeSet<Name>) -> Result<()> {
+    tokio::spawn(metrics::serve(context.clone()));
     let first_passes = events::pass_all(context, names, Cause::FILES);
     let service = async {
         first_passes.await;

@@ -83,6 +83,13 @@ pub fn maps_of(program: &impl AsFd) -> io::Result<Vec<u32>> {
     Ok(ids)
 }
 
+/// How often a program has run while statistics were on, and for how many nanoseconds.
+pub fn run_statistics(program: &impl AsFd) -> io::Result<(u64, u64)> {
+    // SAFETY: all zeros point to no buffer.
+    let info = unsafe { fill_info(program, bpf_prog_info::default()) }?;
+    Ok((info.run_cnt, info.run_time_ns))
+}
+
 pub struct LinkFacts {
     pub program: u32,
     /// False for a network link that has lost its interface or was detached.

@@ -120,7 +120,12 @@ impl Object {
     /// What the type cannot express (a NaN, bytes after a string's NUL, a wrong number of
     /// bytes) is written as `{"hex":".."}`.
     pub fn decode(&self, shape: Shape, bytes: &[u8], json: &mut String) {
-        codec::decode(&self.btf, self.layout(shape), bytes, json);
+        codec::decode(&self.btf, self.layout(shape), bytes, false, json);
+    }
+
+    /// Like [`decode`](Self::decode), but text always stays text, and ends at its first NUL.
+    pub fn decode_for_reading(&self, shape: Shape, bytes: &[u8], json: &mut String) {
+        codec::decode(&self.btf, self.layout(shape), bytes, true, json);
     }
 
     /// The type as its source spells it: `__u32`, `struct rule[8]`; without BTF, `12 bytes`.

@@ -32,24 +32,76 @@ pub struct Submission<'a> {
     pub bytecode: Arc<Bytecode>,
 }
 
-impl App {
-    pub(super) fn apply(&mut self, text: &str, options: ApplyOptions) -> Result<(), Error> {
-        let lasting = options.runtime != Some(true);
-        let file = self.applied_file(!lasting || options.confirm_usec.is_some());
-        let source = options.source.map_or(file.clone(), PathBuf::from);
+/// A submission as it would be kept, with the overrides that apply to it.
+pub struct Merged {
+    text: String,
+    copy: PathBuf,
+    listing: Listing,
+    pub candidate: Candidate,
+    pub may_run: bool,
+}
+
+impl<'a> Submission<'a> {
+    pub fn read(
+        text: &'a str,
+        source: &Path,
+        object: Option<zbus::OwnedFd>,
+    ) -> Result<Self, Error> {
         if !source.is_absolute() {
             return Err(Error::InvalidArgument(format!(
                 "the source {source:?} is not an absolute path"
             )));
         }
-        let fragment = Fragment::parse(&source, text).map_err(refused)?;
-        let bytecode = fragment.bytecode().and_then(|at| match options.object {
+        let fragment = Fragment::parse(source, text).map_err(refused)?;
+        let bytecode = fragment.bytecode().and_then(|at| match object {
             Some(object) => {
                 Bytecode::read_open(at, &File::from(std::os::fd::OwnedFd::from(object)))
             }
             None => Bytecode::read(at, exclude_writers),
         });
-        let submission = Submission { text, fragment, bytecode: bytecode.map_err(refused)?.into() };
+        Ok(Submission { text, fragment, bytecode: bytecode.map_err(refused)?.into() })
+    }
+
+    /// Writes nothing.
+    pub fn merge(
+        &self,
+        name: &Name,
+        file: &Path,
+        context: &crate::context::Context,
+    ) -> Result<Merged, Fault> {
+        let Submission { text, fragment, bytecode } = self;
+        let copy = object_copy(name, bytecode);
+        let text = fragment.relocate(text, &copy)?;
+        let copy = file.with_file_name(copy);
+
+        let mut listing = Listing::find(&context.paths, name)?;
+        // Of the files in control directories, only a weaker one will be left.
+        let is_replaced =
+            |other: &PathBuf| other == file || *other == name.file_in(&context.paths.control(true));
+        let others = listing.main.replace(file.into()).into_iter().chain(listing.hidden);
+        listing.hidden = others.filter(|other| !is_replaced(other)).collect();
+        let read = |path: &Path| {
+            if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
+        };
+        let fragments = Definition::fragments(&listing, read);
+        let may_run =
+            Definition::disabled_by(&fragments).is_none() && !context.is_disabled_at_boot(name);
+        let definition = Definition::merge(name, fragments)?;
+        let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
+        let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
+        let candidate =
+            Candidate::bind(&definition, overridden.map_or(bytecode.clone(), Arc::new))?;
+
+        Ok(Merged { text, copy, listing, candidate, may_run })
+    }
+}
+
+impl App {
+    pub(super) fn apply(&mut self, text: &str, options: ApplyOptions) -> Result<(), Error> {
+        let lasting = options.runtime != Some(true);
+        let file = self.applied_file(!lasting || options.confirm_usec.is_some());
+        let source = options.source.map_or(file.clone(), PathBuf::from);
+        let submission = Submission::read(text, &source, options.object)?;
         let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
         let outcome = match options.confirm_usec {
             Some(time) => self.start_trial(
@@ -110,28 +162,9 @@ impl App {
         file: &Path,
         cause: Cause,
     ) -> Result<bool, Fault> {
-        let Submission { text, fragment, bytecode } = submission;
-        let copy = self.object_copy(bytecode);
-        let text = fragment.relocate(text, &copy)?;
-        let copy = file.with_file_name(copy);
-
-        let mut listing = Listing::find(&self.context.paths, &self.name)?;
-        // Of the files in control directories, only a weaker one will be left.
-        let is_replaced = |other: &PathBuf| other == file || *other == self.applied_file(true);
-        let others = listing.main.replace(file.into()).into_iter().chain(listing.hidden);
-        listing.hidden = others.filter(|other| !is_replaced(other)).collect();
-        let read = |path: &Path| {
-            if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
-        };
-        let fragments = Definition::fragments(&listing, read);
-        let may_run = Definition::disabled_by(&fragments).is_none()
-            && !self.context.is_disabled_at_boot(&self.name);
-        let definition = Definition::merge(&self.name, fragments)?;
-        let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
-        let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
-        let candidate =
-            Candidate::bind(&definition, overridden.map_or(bytecode.clone(), Arc::new))?;
-
+        let bytecode = &submission.bytecode;
+        let Merged { text, copy, listing, candidate, may_run } =
+            submission.merge(&self.name, file, &self.context)?;
         let draft = self.draft_of(&candidate.record, file);
         disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
         disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
@@ -148,7 +181,7 @@ impl App {
 
     /// Where an applied drop-in's object is kept, from the control directory.
     pub(super) fn object_copy(&self, bytecode: &Bytecode) -> String {
-        format!("{}/{}/{}", objects_of(&self.name), bytecode.digest.short(), bytecode.file_name())
+        object_copy(&self.name, bytecode)
     }
 
     /// Where the text of `file` waits until `record` runs.
@@ -218,6 +251,10 @@ impl App {
             disk::sweep(&objects, |copy| named.starts_with(objects.join(copy)));
         }
     }
+}
+
+fn object_copy(name: &Name, bytecode: &Bytecode) -> String {
+    format!("{}/{}/{}", objects_of(name), bytecode.digest.short(), bytecode.file_name())
 }
 
 fn objects_of(name: &Name) -> String {

@@ -18,6 +18,7 @@ mod way_back;
 
 use std::{sync::Arc, time::Instant};
 
+pub use apply::Submission;
 use bpfapp_api::{Fault, Name, bus::Error, status::Status};
 pub use control::no_such_application;
 use files::{Desired, Files};
@@ -243,9 +244,11 @@ impl App {
         {
             self.desired = Some(Desired::Met);
         }
+        let unlogged =
+            self.context.records.follow(&self.name, self.current().as_ref(), &self.context);
         let mut report = self.report();
         (report.loading, report.switching) = (false, false);
-        report.fault = self.refusal.clone().or(self.trouble.clone());
+        report.fault = self.refusal.clone().or(self.trouble.clone()).or(unlogged.err());
         report.files = self.files.listing.files().cloned().collect();
         report.hidden.clone_from(&self.files.listing.hidden);
         report.off = self.reason_to_be_off();

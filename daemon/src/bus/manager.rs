@@ -4,8 +4,9 @@ use std::{fs::File, os::fd::OwnedFd, sync::Arc};
 
 use bpfapp_api::{
     Definition, Listing,
-    bus::{ApplyOptions, Error, Json, application_path},
+    bus::{ApplyOptions, Error, EventsOptions, Json, application_path},
     file::{MAX_DROP_IN_BYTES, check_size},
+    findings::{Cost, Diagnosis, Plan},
     status::Status,
 };
 use zbus::{Connection, OwnedObjectPath, interface, message::Header, object_server::SignalEmitter};
@@ -15,11 +16,13 @@ use super::{
     map_access,
 };
 use crate::{
-    app::no_such_application,
+    app::{Submission, no_such_application},
     context::Context,
     disk::exclude_writers,
     events::{self, off_thread},
+    inspect,
     jobs::{Answer, Cause, Control, Task},
+    records::Records,
 };
 
 const MAX_NAMES: usize = 4096;
@@ -284,6 +287,93 @@ impl Manager {
         let (caller, size) = (Caller { connection, header: &header }, key.len());
         self.with_map(caller, Action::WriteMaps, name, map, &[size], move |map| map.delete(&key))
             .await
+    }
+
+    /// A socket with a line of JSON for each record of a ring or perf buffer, until it is closed.
+    /// The options are record (s), the name of the records' type, and force (b), to read even if
+    /// another process does. Needs org.bpfapp.read, and with force org.bpfapp.write-maps too.
+    async fn events(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        map: String,
+        options: EventsOptions,
+    ) -> Result<zbus::OwnedFd, Error> {
+        let name: bpfapp_api::Name = name.parse().map_err(Error::InvalidArgument)?;
+        let size = map.len() + options.record.as_ref().map_or(0, String::len);
+        check_size(size as u64, MAX_DROP_IN_BYTES)
+            .map_err(|error| Error::InvalidArgument(format!("an argument is refused: {error}")))?;
+        let caller = Caller { connection, header: &header };
+        let details = [("application", &*name), ("map", &*map)];
+        caller.require(Action::Read, &details).await?;
+        if options.force == Some(true) {
+            caller.require(Action::WriteMaps, &details).await?;
+        }
+        let context = self.0.clone();
+        let socket = off_thread(&self.0, move |_| Records::subscribe(&context, name, map, options));
+        socket.await.map(Into::into)
+    }
+
+    /// What Apply would do with the same arguments, as JSON. It changes and loads nothing. Needs
+    /// org.bpfapp.manage, since the daemon reads the files that the text names.
+    async fn plan(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        text: String,
+        options: ApplyOptions,
+    ) -> Result<Json<Plan>, Error> {
+        check_size(text.len() as u64, MAX_DROP_IN_BYTES)
+            .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
+        options.validate().map_err(Error::InvalidArgument)?;
+        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        off_thread(&self.0, move |context| {
+            context.catch_up();
+            let file = name.file_in(&context.paths.control(options.runtime == Some(true)));
+            let source = options.source.map_or(file.clone(), Into::into);
+            let merged =
+                Submission::read(&text, &source, options.object)?.merge(&name, &file, context);
+            let plan =
+                merged.and_then(|it| inspect::plan::plan(context, &it.candidate, it.may_run));
+            let (kept, original) = (file.to_string_lossy(), source.to_string_lossy());
+            plan.map(Json).map_err(|fault| Error::Refused(fault.message.replace(&*kept, &original)))
+        })
+        .await
+    }
+
+    /// Has the kernel count every program's runs until the descriptor is closed. Needs org.bpfapp.read.
+    async fn enable_statistics(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+    ) -> Result<zbus::OwnedFd, Error> {
+        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
+        let enabled = aya::sys::enable_stats(aya::sys::Stats::RunTime);
+        enabled
+            .map(Into::into)
+            .map_err(|error| Error::Failed(format!("cannot count runs: {}", error.io_error)))
+    }
+
+    /// Each program's or chain's runs and nanoseconds so far, as JSON. Needs org.bpfapp.read.
+    async fn costs(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+    ) -> Result<Json<Vec<Cost>>, Error> {
+        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
+        Ok(Json(off_thread(&self.0, inspect::costs::costs).await))
+    }
+
+    /// What the kernel supports and other tools' programs on our hooks, as JSON. Needs org.bpfapp.read.
+    async fn diagnose(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+    ) -> Result<Json<Diagnosis>, Error> {
+        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
+        Ok(Json(off_thread(&self.0, inspect::doctor::diagnose).await))
     }
 
     /// An application has appeared, changed or gone.

@@ -64,6 +64,11 @@ impl Hook {
         Ok(self.health(site)? == Health::Sound)
     }
 
+    pub fn survey(&self) -> Option<super::Survey> {
+        let Note { program, netns, members, .. } = self.running.clone()?;
+        Some(super::Survey { id: self.id, netns, program, members })
+    }
+
     pub fn seat(&self) -> Option<Seat> {
         let note = self.running.as_ref()?;
         let chain = note.members.iter().enumerate().map(|(at, member)| ChainMember {

@@ -103,6 +103,14 @@ pub struct Seat {
     pub chain: Vec<ChainMember>,
 }
 
+/// What we have put on a hook.
+pub struct Survey {
+    pub id: HookId,
+    pub netns: Option<PathBuf>,
+    pub program: u32,
+    pub members: Vec<Member>,
+}
+
 /// One application's wish for one hook.
 pub struct Claim {
     pub application: Name,
@@ -159,6 +167,11 @@ impl Hooks {
             arrivals,
             filter_handle,
         })
+    }
+
+    pub fn survey(&self) -> Vec<Survey> {
+        let all: Vec<_> = self.all.lock().values().cloned().collect();
+        all.iter().filter_map(|shared| shared.hook.read().survey()).collect()
     }
 
     /// Each application's members of the hooks.

@@ -43,10 +43,22 @@ impl<'a> TypedMap<'a> {
         json.push_str(if self.codec.per_cpu { "]" } else { "" });
     }
 
+    /// A trie's key is one member, in CIDR form.
+    pub fn key_members(&self, key: &[u8]) -> Vec<(String, serde_json::Value)> {
+        match network(key).filter(|_| self.has_networks()) {
+            Some((address, length)) => vec![(String::new(), format!("{address}/{length}").into())],
+            None => bpfapp_api::members::of(self.codec.object, self.codec.key, key),
+        }
+    }
+
+    fn has_networks(&self) -> bool {
+        let takes = |network: &str| self.codec.key(&network.into()).is_ok();
+        self.raw.is_trie() && (takes("0.0.0.0/0") || takes("::/0"))
+    }
+
     /// Writes one JSON array, or else `KEY: VALUE` lines.
     pub fn dump(&self, json: bool, output: &mut impl Write) -> io::Result<()> {
-        let takes = |network: &str| self.codec.key(&network.into()).is_ok();
-        let has_networks = self.raw.is_trie() && (takes("0.0.0.0/0") || takes("::/0"));
+        let has_networks = self.has_networks();
         let (mut text, mut first) = (String::new(), true);
         self.raw.for_each(|key, value| {
             text.clear();

@@ -62,6 +62,14 @@ impl<'a> Build<'a> {
         Ok(Self { record, bytecode, old, old_bytecode, held, plan, reverting })
     }
 
+    pub fn fate(&self, map: &str) -> Option<Fate> {
+        self.plan.maps.get(map).copied()
+    }
+
+    pub fn loads(&self, program: &str) -> bool {
+        self.plan.loads.iter().flat_map(|batch| &batch.instances).any(|one| one.program == program)
+    }
+
     pub fn loads_programs(&self) -> bool {
         !self.plan.loads.is_empty()
     }

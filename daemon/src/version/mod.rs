@@ -21,6 +21,7 @@ pub use build::Build;
 pub use entries::EntryEdits;
 use libbpf_rs::{MapInfo, MapType};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+pub use plan::Fate;
 
 use crate::{
     pins::{self, escape},

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use super::{Elements, address, bit_position, is_big_endian, is_word};
 use crate::btf::{Btf, Form, Integer, Layout, Member, Style};
 
-pub(crate) fn decode(btf: &Btf, layout: Layout, bytes: &[u8], json: &mut String) {
-    let mut decoder = Decoder { btf, json };
+pub(crate) fn decode(btf: &Btf, layout: Layout, bytes: &[u8], lossy: bool, json: &mut String) {
+    let mut decoder = Decoder { btf, lossy, json };
     if bytes.len() == layout.size as usize {
         decoder.value(layout, bytes);
     } else {
@@ -16,6 +16,7 @@ pub(crate) fn decode(btf: &Btf, layout: Layout, bytes: &[u8], json: &mut String)
 
 struct Decoder<'a> {
     btf: &'a Btf,
+    lossy: bool,
     json: &'a mut String,
 }
 
@@ -137,7 +138,9 @@ impl Decoder<'_> {
     fn text(&mut self, bytes: &[u8]) {
         let end = bytes.iter().position(|&byte| byte == 0);
         let end = end.filter(|&end| bytes[end..].iter().all(|&byte| byte == 0));
-        let Some(text) = end.and_then(|end| str::from_utf8(&bytes[..end]).ok()) else {
+        let exact = end.and_then(|end| str::from_utf8(&bytes[..end]).ok()).map(Into::into);
+        let lossy = || bytes.split(|&byte| byte == 0).next().map(String::from_utf8_lossy);
+        let Some(text) = exact.or_else(|| self.lossy.then(lossy)?) else {
             return self.raw(bytes);
         };
         self.json.push('"');

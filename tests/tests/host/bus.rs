@@ -123,6 +123,27 @@ fn signals_follow_an_application_through_its_life() {
 }
 
 #[test]
+fn a_signal_gives_the_id_of_a_recreated_map_and_the_pin_leads_to_it() {
+    let (rig, _wire) = (Rig::start(), Wire::new("eth0"));
+    rig.run("app", guard());
+    let old = rig.map("app", "hits");
+    with_manager(&rig, async |manager| {
+        let mut messages = MessageStream::from(manager.inner().connection());
+        manager.list().await.unwrap();
+        rig.run("app", guard().map("hits", "max_entries = 99\non_change = 'recreate'"));
+        let new = rig.map("app", "hits").id();
+        assert_ne!(new, old.id());
+        let mut maps: Vec<(String, String, u32, String)> = Vec::new();
+        while !maps.iter().any(|(name, _, id, _)| name == "hits" && *id == new) {
+            let signal = next_signal(&mut messages, "PropertiesChanged").await;
+            let (_, mut values, _): (String, Properties, Vec<String>) =
+                signal.body().deserialize().unwrap();
+            maps = values.remove("Maps").unwrap().try_into().unwrap();
+        }
+    });
+}
+
+#[test]
 fn every_client_hears_of_a_change() {
     let rig = Rig::start();
     with_manager(&rig, async |first| {

@@ -23,6 +23,7 @@ mod namespaces;
 mod reboot;
 mod recovery;
 mod resources;
+mod seeing;
 mod settings;
 mod sharing;
 mod upgrade;
