@@ -48,6 +48,11 @@ impl DropIn {
         Self::new(&format!("app-{number}"), object, &link)
     }
 
+    pub fn with_entries(mut self, file: &Path) -> Self {
+        self.text += &format!("[maps.state]\nentries_file = {file:?}\n");
+        self
+    }
+
     fn write_into(&self, directory: &Path) -> Result<PathBuf> {
         let path = directory.join(format!("{}.toml", self.name));
         fs::write(&path, &self.text)?;

@@ -27,6 +27,9 @@ struct Options {
     /// The samples behind each median
     #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// The size of the `maps` group
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    entries: u32,
     /// Draw the `packets` group as an SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -48,6 +51,8 @@ enum Group {
     Veth,
     /// Bringing up a chain, and adding to it
     Chains,
+    /// Filling a large map, and dumping it
+    Maps,
 }
 
 fn main() -> Result<()> {
@@ -72,6 +77,7 @@ fn main() -> Result<()> {
             Group::Idle => groups::idle::run(&daemon),
             Group::Packets => groups::packets::run(&daemon, sampler, options.plot.as_deref()),
             Group::Veth => groups::veth::run(&daemon, sampler),
+            Group::Maps => groups::maps::run(&daemon, sampler, options.entries),
             Group::Chains => groups::chains::run(&daemon, sampler),
         };
         println!("{}", table.inspect_err(|_| daemon.print_log_tail())?);
