@@ -55,11 +55,9 @@ fn bind(address: SocketAddr) -> Result<(SocketAddr, Arc<TcpListener>), Fault> {
         socket.listen(64)
     };
     listen().map(|socket| (address, socket.into())).map_err(|error: io::Error| {
-        let remedy = match error.raw_os_error() {
-            Some(libc::EAFNOSUPPORT) => "let the unit use the network, as docs/seeing.md shows",
-            _ => "set another metrics_address",
-        };
-        Fault::new(format!("cannot serve metrics at {address}: {error}\n  {remedy}"))
+        Fault::new(format!(
+            "cannot serve metrics at {address}: {error}\n  set another metrics_address"
+        ))
     })
 }
 

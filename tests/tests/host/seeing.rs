@@ -193,6 +193,45 @@ fn maps_and_states_are_metrics_while_an_address_is_set() {
 }
 
 #[test]
+fn bad_requests_and_a_silent_client_do_not_stop_a_scrape() {
+    let rig = Rig::start_with(&format!("metrics_address = '{ADDRESS}'"));
+    ip("link set lo up");
+    rig.reload();
+    let _silent = TcpStream::connect(ADDRESS).unwrap();
+    let endless = format!("GET /{}", "a".repeat(8187));
+    for (request, code) in [
+        ("GET / HTTP/1.1\r\n\r\n", "404"),
+        ("PUT /metrics HTTP/1.1\r\n\r\n", "405"),
+        ("\0\r\n", "400"),
+        (&endless, "431"),
+    ] {
+        let (mut stream, mut reply) = (TcpStream::connect(ADDRESS).unwrap(), String::new());
+        stream.write_all(request.as_bytes()).unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        assert!(reply.starts_with(&format!("HTTP/1.1 {code}")), "{reply}");
+    }
+    let _taken = std::net::TcpListener::bind("127.0.0.1:9436").unwrap();
+    rig.write("etc/bpfapp/daemon.toml", "metrics_address = '127.0.0.1:9436'");
+    rig.ctl("reload").fails().says(&["cannot serve metrics", "9436"]);
+    assert!(scrape(&rig).contains("bpfapp_applications 0"));
+}
+
+#[test]
+fn a_log_or_metric_that_does_not_fit_its_map_is_refused() {
+    let rig = Rig::without_daemon();
+    for (map, line, cause) in [
+        ("frames", "log = true", "not a ring or perf buffer"),
+        ("ring", "log = 'nothing'", "no type"),
+        ("ring", "metric = 'gauge'", "it is a ringbuf"),
+        ("frames", "metric = { type = 'histogram', bucket = 'x' }", "no such number"),
+        ("frames", "metric = { type = 'gauge', name = 'bpfapp_up' }", "not bpfapp_"),
+    ] {
+        rig.write_scratch("app.toml", reporter().map(map, line));
+        rig.ctl("check app.toml").fails().says(&["app.toml", cause]);
+    }
+}
+
+#[test]
 fn top_counts_a_chain_as_one() {
     let (rig, wire) = (Rig::start(), Wire::new("eth0"));
     for name in ["a", "b"] {
