@@ -9,7 +9,7 @@ use aya::maps::{
     Map, MapData, PerfEventArray,
     perf::{PerfEvent, PerfEventArrayBuffer},
 };
-use libbpf_rs::{MapHandle, RingBuffer, RingBufferBuilder};
+use libbpf_rs::{AsRawLibbpf, MapHandle, RingBuffer, RingBufferBuilder};
 
 use crate::{maps::RawMap, version::PinnedMap};
 
@@ -18,7 +18,7 @@ const PERF_PAGES: usize = 64;
 /// How many records are taken before looking whether they are still wanted.
 const BATCH: usize = 256;
 /// A record's header alone is this long.
-const SMALLEST_RECORD: usize = 8;
+pub const SMALLEST_RECORD: usize = 8;
 
 #[derive(Clone, Copy)]
 pub enum Item<'a> {
@@ -69,6 +69,17 @@ impl Buffer {
             }
         }
         Ok(Self::Perf { cpus, slots: RawMap::open(map.id)?, deliver: Box::new(deliver) })
+    }
+
+    /// How many bytes wait to be read, with their headers. A perf buffer starts empty.
+    #[expect(unsafe_code, reason = "libbpf-rs does not tell a ring's positions")]
+    pub fn backlog(&self) -> usize {
+        let Self::Ring { ring, .. } = self else { return 0 };
+        // SAFETY: `ring` is alive, and `open` has added one map to it.
+        unsafe {
+            let first = libbpf_sys::ring_buffer__ring(ring.as_libbpf_object().as_ptr(), 0);
+            libbpf_sys::ring__avail_data_size(first) as usize
+        }
     }
 
     /// These become readable when there are records.

@@ -122,7 +122,8 @@ impl Client {
     pub fn refusal(&self, rival: &str) -> String {
         format!(
             "cannot read map {}: {rival}\n  a record goes to one reader only: stop that one, or \
-             take records from it with --force",
+             take records from it with --force\n  that of a perf buffer then gets nothing \
+             until it is restarted",
             self.map
         )
     }

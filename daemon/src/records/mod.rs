@@ -25,7 +25,7 @@ use client::Client;
 use format::Format;
 pub use log::Counts;
 use log::Logger;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use reader::{Reader, Sink};
 use tracing::warn;
 
@@ -73,19 +73,28 @@ impl Records {
         context: &Context,
     ) -> Result<(), Fault> {
         let mut state = self.0.lock();
+        let Some(version) = version else {
+            let ours = state.followed.remove(name).unwrap_or_default();
+            let retired = retire(&mut state.readers, |_, sink| sink.application() != name);
+            drop(state);
+            drop(retired);
+            ours.clients.iter().for_each(|client| client.end(&format!("{name} is unloaded")));
+            return Ok(());
+        };
+        // A buffer that has been replaced is read to its end first, by the types that wrote it.
+        loop {
+            let retired = retire(&mut state.readers, |id, sink| {
+                sink.application() != name || is_fed_by(sink, id, version)
+            });
+            if retired.is_empty() {
+                break;
+            }
+            MutexGuard::unlocked(&mut state, || drop(retired));
+        }
         let State { readers, followed } = &mut *state;
         let mut ours = followed.remove(name).unwrap_or_default();
-        let outcome = match version {
-            Some(version) if ours.reads(version) => Ok(()),
-            Some(version) => ours.move_to(version, readers, context),
-            None => {
-                readers.retain(|_, reader| reader.keep(|sink| sink.application() != name));
-                ours.clients
-                    .drain(..)
-                    .for_each(|client| client.end(&format!("{name} is unloaded")));
-                return Ok(());
-            }
-        };
+        let outcome =
+            if ours.reads(version) { Ok(()) } else { ours.move_to(version, readers, context) };
         if !(ours.loggers.is_empty() && ours.clients.is_empty()) {
             followed.insert(name.clone(), ours);
         }
@@ -122,11 +131,13 @@ impl Records {
     fn forget(&self, client: &Arc<Client>) {
         let mut state = self.0.lock();
         let is_it = |sink: &Sink| matches!(sink, Sink::Client(one) if Arc::ptr_eq(one, client));
-        state.readers.retain(|_, reader| reader.keep(|sink| !is_it(sink)));
+        let retired = retire(&mut state.readers, |_, sink| !is_it(sink));
         state.followed.retain(|_, followed| {
             followed.clients.retain(|other| !Arc::ptr_eq(other, client));
             !(followed.loggers.is_empty() && followed.clients.is_empty())
         });
+        drop(state);
+        drop(retired);
     }
 
     /// Gives way to readers that have come since, and tries the refused logs again.
@@ -136,8 +147,12 @@ impl Records {
             suspects.iter().filter_map(|map| Some((map.id, rivals::refusal(map)?))).collect();
         let mut state = self.0.lock();
         let State { readers, followed } = &mut *state;
+        let mut retired = Vec::new();
         for (id, refusal) in refusals {
-            for sink in readers.remove(&id).into_iter().flat_map(Reader::into_sinks) {
+            let Some(reader) = readers.remove(&id) else { continue };
+            let sinks = reader.take_sinks();
+            retired.push(reader);
+            for sink in sinks {
                 if let Sink::Client(client) = &sink {
                     client.end(&client.refusal(&refusal));
                 } else if let Some(followed) = followed.get_mut(sink.application()) {
@@ -151,6 +166,8 @@ impl Records {
                 context.jobs.wake(name, Cause::TARGETS);
             }
         }
+        drop(state);
+        drop(retired);
     }
 
     /// Each log's application, map and counts.
@@ -177,14 +194,6 @@ impl Followed {
         let (application, source) = (version.application(), Source::new(version, context));
         let logs: BTreeMap<_, _> =
             version.maps.keys().filter_map(|map| Some((map, log_of(version, map)?))).collect();
-        // A buffer that has been replaced is read to its end first, by the types that wrote it.
-        readers.retain(|id, reader| {
-            reader.keep(|sink| {
-                let is_wanted = matches!(sink, Sink::Client(_)) || logs.contains_key(sink.map());
-                let is_current = version.maps.get(sink.map()).is_some_and(|map| map.id == *id);
-                *sink.application() != application.name || (is_wanted && is_current)
-            })
-        });
         self.loggers.retain(|map, _| logs.contains_key(map));
         self.clients.retain(|client| {
             source.serve(client, readers).inspect_err(|error| client.end(&error.message())).is_ok()
@@ -206,6 +215,19 @@ impl Followed {
         self.version = self.refusals.is_empty().then(|| version.clone());
         outcome
     }
+}
+
+/// Drops the sinks that are not `wanted` on their map's id, and takes out the readers that are left
+/// with none, for the caller to drop once it has unlocked.
+fn retire(readers: &mut BTreeMap<u32, Reader>, wanted: impl Fn(u32, &Sink) -> bool) -> Vec<Reader> {
+    let idle = readers.extract_if(.., |id, reader| !reader.keep(|sink| wanted(*id, sink)));
+    idle.map(|(_, reader)| reader).collect()
+}
+
+/// Whether `version` has `sink` read the map with this id.
+fn is_fed_by(sink: &Sink, id: u32, version: &Version) -> bool {
+    version.maps.get(sink.map()).is_some_and(|map| map.id == id)
+        && (matches!(sink, Sink::Client(_)) || log_of(version, sink.map()).is_some())
 }
 
 fn log_of(version: &Version, map: &str) -> Option<Log> {

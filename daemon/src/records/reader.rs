@@ -5,8 +5,8 @@ use std::{
     io::{self, Read, Write},
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
 };
@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use parking_lot::Mutex;
 
 use super::{
-    buffer::{self, Buffer, Item},
+    buffer::{self, Buffer, Item, SMALLEST_RECORD},
     client::Client,
     log::Logger,
     rivals,
@@ -25,6 +25,17 @@ use crate::version::PinnedMap;
 
 /// How soon a log says that it has dropped records.
 const REPORT_DELAY_MS: u16 = 1000;
+
+/// By map id. A reader may start while the last one still drains, and a ring takes one at a time.
+static TURNS: Mutex<BTreeMap<u32, Weak<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+
+fn turn_at(map: &PinnedMap) -> Arc<Mutex<()>> {
+    let mut turns = TURNS.lock();
+    turns.retain(|_, turn| turn.strong_count() > 0);
+    let turn = turns.get(&map.id).and_then(Weak::upgrade).unwrap_or_default();
+    turns.insert(map.id, Arc::downgrade(&turn));
+    turn
+}
 
 #[derive(Clone)]
 pub enum Sink {
@@ -69,8 +80,8 @@ struct Shared {
     sinks: Mutex<Arc<Vec<Sink>>>,
     /// A record has been taken since the last audit.
     has_read: AtomicBool,
-    /// The records that come now were waiting before the buffer was opened.
-    in_backlog: AtomicBool,
+    /// How many bytes are left of those that were waiting when the buffer was opened.
+    backlog: AtomicUsize,
 }
 
 impl Shared {
@@ -80,9 +91,14 @@ impl Shared {
 
     fn deliver(&self, item: Item<'_>) {
         self.has_read.store(true, Relaxed);
+        let backlog = self.backlog.load(Relaxed);
+        if let Item::Record { bytes, .. } = item {
+            let size = SMALLEST_RECORD + bytes.len().next_multiple_of(SMALLEST_RECORD);
+            self.backlog.store(backlog.saturating_sub(size), Relaxed);
+        }
         for sink in self.sinks().iter() {
             match sink {
-                Sink::Log(log) => log.take(item, self.in_backlog.load(Relaxed)),
+                Sink::Log(log) => log.take(item, backlog > 0),
                 Sink::Client(client) => client.take(item),
             }
         }
@@ -133,10 +149,11 @@ impl Reader {
         let shared = Arc::new(Shared { sinks: Arc::new(vec![sink]).into(), ..Shared::default() });
         let (for_buffer, for_thread) = (shared.clone(), shared.clone());
         let buffer = Buffer::open(map, move |item| for_buffer.deliver(item))?;
+        let turn = turn_at(map);
         let (bell, ear) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
         let thread = thread::Builder::new().name("records".into());
-        let thread = Some(thread.spawn(move || run(buffer, &ear, &for_thread))?);
+        let thread = Some(thread.spawn(move || run(buffer, &ear, &for_thread, &turn))?);
         Ok(Self { map: *map, shared, bell, thread })
     }
 
@@ -151,8 +168,8 @@ impl Reader {
         goes_on
     }
 
-    /// Stops, and takes no further record.
-    pub fn into_sinks(self) -> Vec<Sink> {
+    /// Takes no further record.
+    pub fn take_sinks(&self) -> Vec<Sink> {
         Arc::unwrap_or_clone(std::mem::take(&mut *self.shared.sinks.lock()))
     }
 
@@ -171,6 +188,7 @@ impl Reader {
     }
 }
 
+/// Waits for the last records to be delivered, so no lock should be held.
 impl Drop for Reader {
     fn drop(&mut self) {
         let _ = self.bell.shutdown(std::net::Shutdown::Both);
@@ -178,16 +196,19 @@ impl Drop for Reader {
     }
 }
 
-fn run(mut buffer: Buffer, mut ear: &UnixStream, shared: &Shared) {
+fn run(mut buffer: Buffer, mut ear: &UnixStream, shared: &Shared, turn: &Mutex<()>) {
     let is_wanted = || !shared.sinks().is_empty();
-    shared.in_backlog.store(true, Relaxed);
+    let first_turn = turn.lock();
+    shared.backlog.store(buffer.backlog(), Relaxed);
     buffer.drain(is_wanted);
-    shared.in_backlog.store(false, Relaxed);
+    shared.backlog.store(0, Relaxed);
+    drop(first_turn);
     loop {
         let timeout = PollTimeout::from(shared.report_drops(false).then_some(REPORT_DELAY_MS));
         let sources = [ear.as_fd()].into_iter().chain(buffer.descriptors());
         let mut sources: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let has_rung = poll(&mut sources, timeout).is_ok() && sources[0].any() == Some(true);
+        let _turn = turn.lock();
         if has_rung && matches!(ear.read(&mut [0; 16]), Ok(0) | Err(_)) {
             // A client that has left would only throw the records away.
             let is_listening = |sink: &Sink| !matches!(sink, Sink::Client(one) if one.has_left());
