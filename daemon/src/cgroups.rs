@@ -13,44 +13,64 @@ use crate::watch::Routes;
 
 /// What runtimes put before a container's id in the name of its cgroup.
 const RUNTIMES: [&str; 6] = ["", "cri-containerd-", "crio-", "docker-", "libpod-", "nerdctl-"];
+const NOT_MOUNTED: &str = "cgroup2 is not mounted\n  mount it at /sys/fs/cgroup";
 const FULL_ID: usize = 64;
 const SHORT_ID: usize = 12;
 
 #[derive(Clone, Debug)]
 pub struct Cgroup {
+    root: PathBuf,
     directory: PathBuf,
     /// One that is made anew under the same name has another.
     pub id: u64,
 }
 
 impl Cgroup {
-    /// The error says what is awaited. `routes` gets the directories that would change the result.
-    pub fn find(group: &Group, routes: &mut Routes) -> Result<Self, String> {
-        let root = mount_point().ok_or("cgroup2 is not mounted\n  mount it at /sys/fs/cgroup")?;
+    /// The inner error says what is awaited, and the outer says nothing of whether it exists.
+    /// `routes` gets the directories that would change the result.
+    pub fn find(group: &Group, routes: &mut Routes) -> io::Result<Result<Self, String>> {
+        let root = mount_point()?;
         let (found, awaited) = match group {
             Group::Cgroup(path) => {
                 let inside = path.strip_prefix(&root).or(path.strip_prefix("/")).unwrap_or(path);
                 (vec![root.join(inside)], format!("no {group}"))
             }
-            Group::Unit(unit) => (find_unit(&root, unit, routes), format!("{unit} is not running")),
-            Group::Container(id) => (find_container(&root, id, routes), format!("no {group}")),
+            Group::Unit(unit) => {
+                (find_unit(&root, unit, routes)?, format!("{unit} is not running"))
+            }
+            Group::Container(id) => (find_container(&root, id, routes)?, format!("no {group}")),
         };
         found.iter().for_each(|directory| routes.add_file(directory));
-        match &found[..] {
-            [] => Err(awaited),
-            [directory] => {
-                id_of(directory).map(|id| Self { directory: directory.clone(), id }).ok_or(awaited)
+        let found = match &found[..] {
+            [] => None,
+            [directory] => id_of(directory)?.map(|id| (directory.clone(), id)),
+            [one, other, ..] => {
+                return Err(io::Error::other(format!(
+                    "it could be {} or {}\n  remove one, or give the whole id, or the path as `cgroup`",
+                    one.display(),
+                    other.display()
+                )));
             }
-            [one, other, ..] => Err(format!(
-                "{group} could be {} or {}\n  give the whole id, or the path as `cgroup`",
-                one.display(),
-                other.display()
-            )),
+        };
+        match found {
+            Some((directory, id)) => Ok(Ok(Self { root, directory, id })),
+            None if is_mounted(&root)? => Ok(Err(awaited)),
+            None => Err(io::Error::other(NOT_MOUNTED)),
         }
     }
 
+    /// True unless it is known to have gone.
     pub fn exists(&self) -> bool {
-        id_of(&self.directory) == Some(self.id)
+        match id_of(&self.directory) {
+            Ok(Some(id)) => id == self.id,
+            Ok(None) => !is_mounted(&self.root).unwrap_or(false),
+            Err(_) => true,
+        }
+    }
+
+    /// Its directory, and then each above it.
+    pub fn lineage(&self) -> impl Iterator<Item = &Path> {
+        self.directory.ancestors().take_while(|directory| directory.starts_with(&self.root))
     }
 
     pub fn open(&self) -> io::Result<File> {
@@ -68,67 +88,99 @@ impl Cgroup {
         while let Some(directory) = ahead.pop() {
             let listed = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
             processes.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()));
-            ahead.extend(children(&directory).into_iter().map(|name| directory.join(name)));
+            let below = children(&directory).unwrap_or_default();
+            ahead.extend(below.into_iter().map(|name| directory.join(name)));
         }
         processes
     }
 }
 
-fn id_of(directory: &Path) -> Option<u64> {
-    fs::metadata(directory).ok().filter(fs::Metadata::is_dir).map(|directory| directory.ino())
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        // ENODEV comes from a cgroup that is being removed.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENODEV)) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn id_of(directory: &Path) -> io::Result<Option<u64>> {
+    Ok(unless_gone(fs::metadata(directory))?.filter(fs::Metadata::is_dir).map(|it| it.ino()))
+}
+
+fn is_mounted(place: &Path) -> io::Result<bool> {
+    place.join("cgroup.controllers").try_exists()
 }
 
 /// The mount that shows most of the tree.
-fn mount_point() -> Option<PathBuf> {
-    let mounts = fs::read("/proc/self/mountinfo").ok()?;
+fn mount_point() -> io::Result<PathBuf> {
+    let mounts = fs::read("/proc/self/mountinfo")?;
     let mounts = String::from_utf8_lossy(&mounts);
     let mounts = mounts.lines().filter(|mount| mount.contains(" - cgroup2 ")).filter_map(|mount| {
         let mut fields = mount.split(' ').skip(3);
         Some((fields.next()?, PathBuf::from(fields.next()?.replace("\\040", " "))))
     });
-    let visible = mounts.filter(|(_, place)| place.join("cgroup.controllers").exists());
-    visible.min_by_key(|(root, _)| root.len()).map(|(_, place)| place)
+    let mut mounts: Vec<_> = mounts.collect();
+    mounts.sort_by_key(|(root, _)| root.len());
+    for (_, place) in mounts {
+        if is_mounted(&place)? {
+            return Ok(place);
+        }
+    }
+    Err(io::Error::other(NOT_MOUNTED))
 }
 
-fn children(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    directories.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+fn children(directory: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in unless_gone(fs::read_dir(directory))?.into_iter().flatten() {
+        let Some(entry) = unless_gone(entry)? else { break };
+        if unless_gone(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+            names.extend(entry.file_name().into_string());
+        }
+    }
+    Ok(names)
 }
 
-/// The cgroups nearest to the root whose names are wanted. If there is none, `follow` is told of
-/// each directory in which one could appear.
+/// The cgroups whose names are wanted. A user can make any name in a directory of their own, so
+/// those are searched only if root's have no match. Then `follow` is told of each directory in
+/// which one could appear.
 fn search(
     root: &Path,
     is_wanted: impl Fn(&str) -> bool,
     may_hold: impl Fn(&str) -> bool,
     mut follow: impl FnMut(&Path),
-) -> Vec<PathBuf> {
-    let (mut level, mut searched) = (vec![root.to_owned()], Vec::new());
-    while !level.is_empty() {
-        let (mut found, mut next) = (Vec::new(), Vec::new());
-        for directory in &level {
-            for name in children(directory) {
+) -> io::Result<Vec<PathBuf>> {
+    let (mut found, mut ahead) = (Vec::new(), vec![root.to_owned()]);
+    for only_roots in [true, false] {
+        let (mut searched, mut delegated) = (Vec::new(), Vec::new());
+        while let Some(directory) = ahead.pop() {
+            let Some(facts) = unless_gone(fs::metadata(&directory))? else { continue };
+            if only_roots && facts.uid() != 0 {
+                delegated.push(directory);
+                continue;
+            }
+            for name in children(&directory)? {
                 if is_wanted(&name) {
                     found.push(directory.join(name));
                 } else if may_hold(&name) {
-                    next.push(directory.join(name));
+                    ahead.push(directory.join(name));
                 }
             }
+            searched.push(directory);
         }
         if !found.is_empty() {
-            return found;
+            break;
         }
-        searched.extend(std::mem::replace(&mut level, next));
+        searched.iter().for_each(|directory| follow(directory));
+        ahead = delegated;
     }
-    searched.iter().for_each(|directory| follow(directory));
-    Vec::new()
+    found.sort();
+    Ok(found)
 }
 
 /// Only slices are searched: a unit of the same name below anything else is a user's or a container's.
-fn find_unit(root: &Path, unit: &str, routes: &mut Routes) -> Vec<PathBuf> {
+fn find_unit(root: &Path, unit: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
     if unit == "-.slice" {
-        return vec![root.into()];
+        return Ok(vec![root.into()]);
     }
     // systemd escapes a name that could be taken for one of the kernel's files.
     let escaped = format!("_{unit}");
@@ -146,7 +198,7 @@ fn find_unit(root: &Path, unit: &str, routes: &mut Routes) -> Vec<PathBuf> {
 }
 
 /// Other containers are not searched, since they may name their cgroups as they like.
-fn find_container(root: &Path, id: &str, routes: &mut Routes) -> Vec<PathBuf> {
+fn find_container(root: &Path, id: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
     let may_hold = |name: &str| !name.ends_with(".scope") && !ids_in(name).any(is_full_id);
     search(
         root,

@@ -44,6 +44,8 @@ pub struct Links {
     resolved_at: Instant,
     /// How often each link of our own was put back, by its pin and its program.
     plugged: HashMap<(String, u32), u32>,
+    /// The pins that each link had after the last pass.
+    last_pins: BTreeMap<(String, String), BTreeSet<String>>,
     starts: Starts,
     /// Tells the hooks that this pass may be about to claim one.
     pub arrival: Option<Ticket>,
@@ -62,6 +64,7 @@ impl Links {
             primaries,
             resolved_at: Instant::now(),
             plugged: HashMap::new(),
+            last_pins: BTreeMap::new(),
             starts: Starts::default(),
             arrival: None,
         }
@@ -118,6 +121,11 @@ impl Links {
         on_failure: &OnFailure,
         cause: Cause,
     ) -> Result<(), Fault> {
+        if wanted.incomplete && previous.is_some() && matches!(on_failure, OnFailure::Stop(_)) {
+            // A link whose target cannot be looked up would go with the previous version.
+            let strict = OnFailure::Stop(BTreeSet::new());
+            wanted.attachments.iter().try_for_each(|attachment| strict.judge(attachment))?;
+        }
         let (name, units) = (self.name.clone(), self.context.units.clone());
         let stop_dependants = || units.stop(&name);
         let force = cause.has(Cause::FORCE).then_some(&stop_dependants as _);
@@ -182,18 +190,24 @@ impl Links {
         &mut self,
         version: &Version,
         wanted: &Wanted,
-        keep_primary: bool,
+        is_same_version: bool,
     ) -> Result<(), Fault> {
         if wanted.incomplete {
             return Ok(());
         }
-        let keys = wanted.pins();
+        let keys = self.pins_to_keep(wanted);
         let is_running = |id: &u32| wanted.plugs().any(|plug| plug.program == *id);
         self.plugged.retain(|(key, program), _| keys.contains(key) && is_running(program));
-        let unpinned = unpin_links(&version.links_directory(), |key| keys.contains(key))
+        let unpin = || unpin_links(&version.links_directory(), |key| keys.contains(key));
+        // The version that has just been replaced holds positions that this one may want.
+        let replaced = self.context.pins.staging(&self.name).join("links");
+        let unpinned = unpin_links(&replaced, |_| is_same_version)
+            .and_then(|()| unpin())
+            .and_then(|()| wanted.plugs().try_for_each(|plug| plug.improve(version)))
+            .and_then(|()| unpin())
             .map_err(|error| Fault::new(format!("cannot detach a link: {error}")).passing());
         // The old primary interface keeps its programs until the new one has them.
-        if !(keep_primary && wanted.primary_failed) {
+        if !(is_same_version && wanted.primary_failed) {
             self.primaries.clone_from(&wanted.primaries);
         }
         let primaries = self.primaries.clone();
@@ -204,12 +218,24 @@ impl Links {
         self.leave_hooks(is_kept).and(unpinned)
     }
 
+    /// A probe stays on its old file while the new one is awaited, since processes may still run it.
+    fn pins_to_keep(&mut self, wanted: &Wanted) -> BTreeSet<String> {
+        self.last_pins.retain(|key, _| wanted.lacking_files.contains(key));
+        for attachment in &wanted.attachments {
+            if let State::Plugged { plug, .. } = &attachment.state {
+                self.last_pins.entry(attachment.key()).or_default().extend(plug.pins().cloned());
+            }
+        }
+        self.last_pins.values().flatten().cloned().collect()
+    }
+
     /// Leaves every network hook and stops following targets. Other links go with their version.
     pub fn release_all(&mut self) -> Result<(), Fault> {
         self.context.network.follow(&self.name, None);
         self.context.watcher.follow(&Owner::Targets(self.name.clone()), Routes::default());
         self.primaries.clear();
         self.plugged.clear();
+        self.last_pins.clear();
         self.starts = Starts::default();
         self.leave_hooks(|_| false)
     }

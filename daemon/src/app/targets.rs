@@ -69,6 +69,11 @@ impl Attachment {
         })
     }
 
+    /// Its program and its target, which stay the same from one pass to the next.
+    pub fn key(&self) -> (String, String) {
+        (self.instance.program.clone(), self.label.clone())
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed(_))
     }
@@ -94,6 +99,8 @@ pub struct Wanted {
     pub routes: Routes,
     /// The cgroups of the containers whose files are probed.
     pub containers: Vec<u64>,
+    /// The probes whose files are not there, by [`Attachment::key`].
+    pub lacking_files: BTreeSet<(String, String)>,
     /// Some targets could not be looked up, so nothing may be taken for unwanted.
     pub incomplete: bool,
 }
@@ -148,6 +155,7 @@ pub fn resolve(
                         });
                         let mut attachment = source.attachment(label, state);
                         attachment.unit.iter_mut().for_each(|unit| unit.is_stopped = is_stopped);
+                        wanted.lacking_files.extend(finder.lacks_file.then(|| attachment.key()));
                         wanted.attachments.push(attachment);
                     }
                     continue;

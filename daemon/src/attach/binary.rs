@@ -115,6 +115,8 @@ impl Binary {
             _ => (Root::Ours, String::new()),
         };
         let users = cgroup.as_ref().map(Cgroup::processes).or(code.pid.map(|pid| vec![pid]));
+        // Until it is found.
+        finder.lacks_file = true;
         let path = match code.target.to_str().filter(|_| code.target.is_relative()) {
             Some(name) => (root.locate(name, users.as_deref().unwrap_or_default()))
                 .ok_or(format!("no library or command {name:?}{within}"))?,
@@ -125,6 +127,7 @@ impl Binary {
         }
         let inode =
             root.inode(&path).ok_or_else(|| format!("no file {}{within}", path.display()))?;
+        finder.lacks_file = false;
         let mut found = vec![Self { root, path, inode, process, cgroup, is_replaced: false }];
         let everyone =
             || entries("/proc".as_ref()).iter().filter_map(|pid| pid.parse().ok()).collect();

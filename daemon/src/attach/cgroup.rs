@@ -1,6 +1,6 @@
 //! Cgroup hooks. aya cannot pin the links of half of them, and lacks those for Unix sockets.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use libbpf_sys as c;
 
@@ -43,6 +43,26 @@ pub struct Hook {
     pub hook: String,
 }
 
+impl Hook {
+    /// A program attached with `override` runs only for cgroups that have none nearer to them.
+    fn refuse_to_override(&self, attach_type: u32) -> Result<(), Refusal> {
+        for directory in self.cgroup.lineage() {
+            match sys::first_on_cgroup(&File::open(directory)?, attach_type)? {
+                Some((flags, id)) if flags & c::BPF_F_ALLOW_OVERRIDE != 0 => {
+                    return Err(Refusal::Failed(format!(
+                        "it would switch off another tool's program, id {id}, which is on {} with \
+                         the flag `override`\n  have that attached with the flag `multi`",
+                        directory.display()
+                    )));
+                }
+                Some(_) => break,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Point for Hook {
     fn identity(&self) -> String {
         format!("cgroup {} {}", self.cgroup.id, self.hook)
@@ -51,6 +71,7 @@ impl Point for Hook {
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
         let (_, attach_type) = (ATTACH_TYPES.iter().find(|(name, _)| *name == self.hook))
             .ok_or_else(|| Refusal::NoTarget(format!("a cgroup has no hook {:?}", self.hook)))?;
+        self.refuse_to_override(*attach_type)?;
         let link = sys::link_to(program, &self.cgroup.open()?, *attach_type);
         link.map(NewLink::Raw).map_err(|error| match error.raw_os_error() {
             Some(libc::EPERM) => Refusal::Failed(

@@ -62,6 +62,11 @@ pub trait Point: Send + Sync {
         true
     }
 
+    /// A link to take the place of one that had to make do with a worse position.
+    fn improve(&self, _link: &OwnedFd) -> io::Result<Option<OwnedFd>> {
+        Ok(None)
+    }
+
     /// The cgroup that it is on, or is limited to.
     fn cgroup(&self) -> Option<&Cgroup> {
         None
@@ -103,6 +108,8 @@ pub struct Finder<'a> {
     pub routes: Routes,
     /// The cgroups of the containers whose files were looked into.
     pub containers: Vec<u64>,
+    /// The last link looked up probes a file that is not there.
+    pub lacks_file: bool,
     cgroups: HashMap<Group, Result<Cgroup, String>>,
     replaced: binary::Replaced,
 }
@@ -110,7 +117,7 @@ pub struct Finder<'a> {
 impl<'a> Finder<'a> {
     pub fn new(context: &'a Context, version: &'a Version) -> Self {
         let (routes, containers, cgroups, replaced) = Default::default();
-        Self { context, version, routes, containers, cgroups, replaced }
+        Self { context, version, routes, containers, lacks_file: false, cgroups, replaced }
     }
 
     /// All that one link of `program` means, each with its name in the status. An error says
@@ -121,6 +128,10 @@ impl<'a> Finder<'a> {
         kind: &Kind,
         target: &Target,
     ) -> io::Result<Vec<(String, Found)>> {
+        self.lacks_file = false;
+        if let Some(group) = target.group().filter(|group| !self.cgroups.contains_key(group)) {
+            self.cgroups.insert(group.clone(), Cgroup::find(group, &mut self.routes)?);
+        }
         let found = match target {
             Target::Netkit { link, peer } => return netkit::find(self, link, *peer),
             Target::Iterator { map, .. } => {
@@ -178,9 +189,9 @@ impl<'a> Finder<'a> {
         self.version.maps.get(name).map(|map| map.id).ok_or_else(|| format!("no map {name}"))
     }
 
-    pub fn cgroup(&mut self, group: &Group) -> Result<Cgroup, String> {
-        let known = self.cgroups.entry(group.clone());
-        known.or_insert_with(|| Cgroup::find(group, &mut self.routes)).clone()
+    /// The cgroup of a target that has been given to `find`. The error says what is awaited.
+    pub fn cgroup(&self, group: &Group) -> Result<Cgroup, String> {
+        self.cgroups[group].clone()
     }
 }
 

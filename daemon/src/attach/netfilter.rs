@@ -1,14 +1,19 @@
 //! Netfilter. Its links cannot be updated, and no two programs share a priority, so a link takes the
-//! first free one from its own on. That lets an upgrade attach before it detaches.
+//! first free one from its own on. That lets an upgrade attach before it detaches, and the
+//! link moves back afterwards.
 
-use std::{io, os::fd::OwnedFd, path::Path};
+use std::{collections::BTreeMap, io, ops::Range, os::fd::OwnedFd, path::Path};
 
 use bpfapp_api::Netfilter;
+use parking_lot::Mutex;
 
 use super::{NewLink, Point, Refusal, namespace::Netns, needing, sys};
-use crate::sys::{open_pin, program_by_id};
+use crate::sys::{id_of, link_by_id, open_pin, program_by_id};
 
 const PRIORITIES_TRIED: i32 = 16;
+
+/// The id of the last link that we made at each place. Any other link there has been detached.
+static HOLDERS: Mutex<BTreeMap<String, u32>> = Mutex::new(BTreeMap::new());
 
 pub struct Hook {
     pub netns: Netns,
@@ -23,21 +28,35 @@ impl Hook {
             link => link.map(Some),
         }
     }
+
+    /// Links at the first of `priorities` that is free.
+    fn take(&self, program: &OwnedFd, priorities: Range<i32>) -> io::Result<Option<OwnedFd>> {
+        for place in priorities.map(|priority| Netfilter { priority, ..self.place }) {
+            if let Some(link) = self.try_at(program, place)? {
+                let mut holders = HOLDERS.lock();
+                holders.retain(|_, id| link_by_id(*id).is_ok());
+                holders.insert(self.name_of(place), id_of(&link)?);
+                return Ok(Some(link));
+            }
+        }
+        Ok(None)
+    }
+
+    fn name_of(&self, Netfilter { family, hook, priority }: Netfilter) -> String {
+        format!("netfilter {} {family} {hook} {priority}", self.netns.cookie)
+    }
 }
 
 impl Point for Hook {
     fn identity(&self) -> String {
-        let Netfilter { family, hook, priority } = self.place;
-        format!("netfilter {} {family} {hook} {priority}", self.netns.cookie)
+        self.name_of(self.place)
     }
 
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
         let program = open_pin(program)?;
-        for priority in self.place.priority..self.place.priority + PRIORITIES_TRIED {
-            let link = self.try_at(&program, Netfilter { priority, ..self.place });
-            if let Some(link) = link.map_err(|error| needing((6, 4), "netfilter links", error))? {
-                return Ok(NewLink::Raw(link));
-            }
+        let link = self.take(&program, self.place.priority..self.place.priority + PRIORITIES_TRIED);
+        if let Some(link) = link.map_err(|error| needing((6, 4), "netfilter links", error))? {
+            return Ok(NewLink::Raw(link));
         }
         let message = format!(
             "its priority and the next {} are taken\n  choose another",
@@ -50,10 +69,22 @@ impl Point for Hook {
         self.netns.exists()
     }
 
+    fn improve(&self, link: &OwnedFd) -> io::Result<Option<OwnedFd>> {
+        let (program, place) = sys::netfilter_place(link)?;
+        match self.take(&program_by_id(program)?, self.place.priority..place.priority) {
+            Err(_) if !self.exists() => Ok(None),
+            better => better,
+        }
+    }
+
     /// A detached link reads like any other, but its priority can be taken.
     fn holds(&self, link: &OwnedFd) -> bool {
-        let second = sys::netfilter_place(link)
-            .and_then(|(program, place)| self.try_at(&program_by_id(program)?, place));
+        let Ok((program, place)) = sys::netfilter_place(link) else { return true };
+        let holder = HOLDERS.lock().get(&self.name_of(place)).copied();
+        if holder.zip(id_of(link).ok()).is_some_and(|(holder, own)| holder != own) {
+            return false;
+        }
+        let second = program_by_id(program).and_then(|program| self.try_at(&program, place));
         !matches!(second, Ok(Some(_)))
     }
 }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use bpfapp_api::{Digest, Fault};
+use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 use super::{NewLink, Point, Refusal};
 use crate::{
@@ -106,6 +107,21 @@ impl Plug {
                 Err(_) if point.is_extra() => {}
                 Err(refusal) => return Err(refusal),
             }
+        }
+        Ok(())
+    }
+
+    /// Moves links to better positions that have come free. Those that they replace are left under
+    /// pins that nothing wants.
+    pub fn improve(&self, version: &Version) -> io::Result<()> {
+        let directory = version.links_directory();
+        for (name, point) in &self.points {
+            let pin = directory.join(name);
+            let Some(link) = Pinned::Link.open(&pin)? else { continue };
+            let Some(better) = point.improve(&link)? else { continue };
+            let spare = directory.join(format!("spare_{name}"));
+            sys::pin(&better, &spare)?;
+            renameat2(AT_FDCWD, &spare, AT_FDCWD, &pin, RenameFlags::RENAME_EXCHANGE)?;
         }
         Ok(())
     }

@@ -43,6 +43,18 @@ pub fn link_to(program: &Path, target: &impl AsFd, attach_type: u32) -> io::Resu
     unsafe { create(program, target.as_fd().as_raw_fd(), attach_type, &options()) }
 }
 
+/// The flags of a cgroup's hook and the first program attached there, if it has one.
+pub fn first_on_cgroup(cgroup: &impl AsFd, attach_type: u32) -> io::Result<Option<(u32, u32)>> {
+    const MOST_PROGRAMS: usize = 64;
+    let (mut flags, mut ids, mut count) = (0, [0; MOST_PROGRAMS], MOST_PROGRAMS as u32);
+    let cgroup = cgroup.as_fd().as_raw_fd();
+    // SAFETY: `ids` has room for `count` ids.
+    check(unsafe {
+        c::bpf_prog_query(cgroup, attach_type, 0, &mut flags, ids.as_mut_ptr(), &mut count)
+    })?;
+    Ok((count > 0).then_some((flags, ids[0])))
+}
+
 pub fn link_table(table: &Path) -> io::Result<OwnedFd> {
     // SAFETY: the options point nowhere.
     unsafe { create(table, 0, c::BPF_STRUCT_OPS, &options()) }

@@ -187,3 +187,62 @@ fn a_failed_upgrade_swaps_back() {
     assert!(!slice.can(SEND));
     assert_eq!(fs::read_dir(rig.pin("app", "links")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_namesake_of_a_container_never_takes_its_filter_away() {
+    let (rig, slice) = start();
+    let id = Cgroup::container_id();
+    let pod = slice.child("pod");
+    let inner = pod.child("inner");
+    let container = inner.child(&id);
+    let app = denying("on_connect", format!("container = '{id}'"));
+    rig.run("app", &app);
+
+    let users = slice.child("user@1000.service");
+    std::os::unix::fs::chown(users.path(), Some(1000), None).unwrap();
+    let namesake = users.child(&id);
+    rig.ctl("reload").succeeds();
+    rig.status("app").is("ready");
+    assert_eq!([container.can(SEND), namesake.can(SEND)], [false, true]);
+
+    let rival = slice.child(&id);
+    rig.ctl("reload");
+    rig.status("app").says(&["could be"]);
+    assert_eq!([container.can(SEND), rival.can(SEND)], [false, true]);
+    rig.submit("app", app.global("step", 2)).says(&["could be"]);
+    assert!(!container.can(SEND));
+}
+
+#[test]
+fn a_program_above_that_can_be_overridden_is_not() {
+    let (rig, slice) = start();
+    let below = slice.child("below");
+    rig.run("donor", App::fixture("cgroup").global("verdict", 0).program("on_socket"));
+    let mut attach = std::process::Command::new("bpftool");
+    attach.args(["cgroup", "attach"]).arg(slice.path()).args(["cgroup_inet_sock_create", "pinned"]);
+    attach.arg(rig.pin("donor", "programs/on_socket")).arg("override");
+    assert!(attach.status().unwrap().success());
+    let id = format!("id {}", rig.program_id("donor", "on_socket"));
+    rig.submit("app", App::fixture("cgroup").link("on_socket", at(&below)))
+        .is("failed")
+        .says(&[&id, "`override`"]);
+    assert!(!below.can(SEND));
+}
+
+#[test]
+fn a_filter_stays_while_the_tree_cannot_be_seen() {
+    let (rig, slice) = start();
+    rig.run("app", denying("on_connect", at(&slice)));
+    let program = rig.program_id("app", "on_connect");
+    let links = kernel::links_of(program);
+
+    // The rig's mounts are its own.
+    let (tree, tmpfs) = (slice.path().parent().unwrap(), Some("tmpfs"));
+    nix::mount::mount(tmpfs, tree, tmpfs, nix::mount::MsFlags::empty(), None::<&str>).unwrap();
+    rig.ctl("reload");
+    let status = rig.status("app");
+    nix::mount::umount(tree).unwrap();
+    status.says(&["cgroup2 is not mounted"]);
+    assert_eq!(kernel::links_of(program), links);
+    assert!(!slice.can(SEND));
+}

@@ -182,3 +182,37 @@ cases!(init_gives_a_file_that_passes_check:
     cgroup = "cgroup",
     mixed = "mixed",
 );
+
+fn filter_at_ten() -> App {
+    App::fixture("socket_hooks")
+        .link("on_netfilter", "family = 'ipv4', hook = 'input', priority = 10")
+}
+
+fn netfilter_priorities(rig: &Rig, name: &str) -> Vec<i64> {
+    let priority = |link: u32| {
+        let mut show = std::process::Command::new("bpftool");
+        let shown = show.args(["-j", "link", "show", "id", &link.to_string()]).output().unwrap();
+        let shown: serde_json::Value = serde_json::from_slice(&shown.stdout).unwrap();
+        shown["prio"].as_i64().unwrap()
+    };
+    kernel::links_of(rig.program_id(name, "on_netfilter")).into_iter().map(priority).collect()
+}
+
+#[test]
+fn an_upgraded_netfilter_program_keeps_its_priority() {
+    let rig = Rig::start();
+    rig.run("first", filter_at_ten());
+    rig.run("second", filter_at_ten());
+    rig.run("first", filter_at_ten().global("passes", 0));
+    assert_eq!(["first", "second"].map(|name| netfilter_priorities(&rig, name)), [[10], [11]]);
+}
+
+#[test]
+fn a_detached_netfilter_link_is_restored_though_its_priority_is_taken() {
+    let rig = Rig::start();
+    rig.run("first", filter_at_ten());
+    kernel::detach_link(kernel::links_of(rig.program_id("first", "on_netfilter"))[0]);
+    rig.run("second", filter_at_ten());
+    eventually("it is restored", || rig.status("first").link()["restored"] == 1);
+    assert_ne!(netfilter_priorities(&rig, "first"), netfilter_priorities(&rig, "second"));
+}

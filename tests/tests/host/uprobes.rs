@@ -66,6 +66,9 @@ fn a_binary_that_is_not_there_yet_is_waited_for() {
 
     fs::remove_file(binary).unwrap();
     rig.until("app", "waiting");
+    rig.ctl("reload");
+    callee.call(6);
+    assert_eq!(rig.events("app").1, 6, "the removed file is probed while it runs");
 }
 
 #[test]
