@@ -143,6 +143,21 @@ impl Application {
         self.bytecode == other.bytecode && self.text == other.text
     }
 
+    /// Like [`Self::is_same_as`], whatever their entries files held.
+    pub fn is_declared_like(&self, other: &Self) -> bool {
+        let declaration = |application: &Self| {
+            let from_files = application
+                .maps
+                .values()
+                .filter_map(|map| map.entries.as_ref())
+                .filter(|entries| entries.has_file);
+            from_files.fold(application.text.clone(), |text, entries| {
+                text.replace(&entries.file_name(), "")
+            })
+        };
+        self.bytecode == other.bytecode && declaration(self) == declaration(other)
+    }
+
     /// A drop-in that declares this application and takes no overrides.
     pub fn as_rolled_back(&self) -> String {
         format!("rolled_back = true\nbytecode = {}\n{}", quote(&self.bytecode_name), self.text)

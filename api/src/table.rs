@@ -36,6 +36,8 @@ pub struct Entries {
     pub value_size: usize,
     /// How many values an entry has: 1, or one for each CPU.
     pub values: usize,
+    /// Some come from a file, which changes with no edit of the drop-in.
+    pub has_file: bool,
 }
 
 /// Each entry's key and values end to end, sorted by key.
@@ -111,7 +113,7 @@ pub fn read(
     if let Some(field) = inline {
         field.each(|entry| builder.add_inline(entry))?;
     }
-    builder.finish(origin, room).map(Some)
+    builder.finish(origin, room, file.is_some()).map(Some)
 }
 
 struct Builder<'a> {
@@ -163,9 +165,19 @@ impl Builder<'_> {
                 "the file is empty\n  to declare no entries, leave a # comment in it",
             ));
         }
+        let has_line = |bracket| text.lines().any(|line| line.trim() == bracket);
+        if text.contains('[') && has_line("[") && !has_line("]") {
+            return Err(Fault::in_file(
+                &path,
+                "its list has no closing ], so it may have been cut off",
+            ));
+        }
         let mut origin = Origin { file: path.into(), line: 0 };
         for line in text.lines().map(str::trim) {
             origin.line += 1;
+            if line.contains('\r') {
+                return Err(origin.fault("its lines end in CR alone\n  save it with LF or CRLF"));
+            }
             // The brackets are those of a dump in JSON.
             if matches!(line, "" | "[" | "]" | "[]") || line.starts_with('#') {
                 continue;
@@ -175,7 +187,18 @@ impl Builder<'_> {
                     if entry.contains_key("key") && entry.len() == 2 =>
                 {
                     let value = entry.remove("value").or_else(|| entry.remove("values"));
-                    self.add(&origin, &entry["key"], value.as_ref())?;
+                    let value = value
+                        .ok_or_else(|| origin.fault("beside \"key\", an entry has \"value\""))?;
+                    self.add(&origin, &entry["key"], Some(&value))?;
+                }
+                (_, Some(value @ Value::String(_)))
+                    if self.default.is_some()
+                        && is_address(&value)
+                        && self.codec.key(&value).is_ok() =>
+                {
+                    return Err(origin.fault(format!(
+                        "{value} could be a second key or a value\n  put one key on each line, or remove default_value"
+                    )));
                 }
                 (key, value) => self.add(&origin, &key, value.as_ref())?,
             }
@@ -210,7 +233,12 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn finish(mut self, origin: &Origin, room: u32) -> Result<(Entries, Table), Fault> {
+    fn finish(
+        mut self,
+        origin: &Origin,
+        room: u32,
+        has_file: bool,
+    ) -> Result<(Entries, Table), Fault> {
         let (key_size, value_size) = (self.codec.key.size as usize, self.codec.value.size as usize);
         let parts =
             |row: &Row| self.bytes[row.start as usize..][..row.length as usize].split_at(key_size);
@@ -262,9 +290,14 @@ impl Builder<'_> {
             key_size,
             value_size,
             values: width / value_size,
+            has_file,
         };
         Ok((entries, Table(table)))
     }
+}
+
+fn is_address(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.parse::<std::net::IpAddr>().is_ok())
 }
 
 /// `KEY`, or `KEY VALUE` with or without `=`, `:` or `,` between, and perhaps a comment.
@@ -276,9 +309,13 @@ fn split_line(line: &str) -> Result<(Value, Option<Value>), String> {
         .filter(|bare| !bare.ends_with(':') || bare.ends_with("::"))
         .unwrap_or(key);
     let rest = rest.trim_start();
+    let needs_value = rest.starts_with('=');
     let rest =
         rest.strip_prefix(['=', ',']).or(rest.strip_prefix(": ")).unwrap_or(rest).trim_start();
     let (value, rest) = split_term(rest);
+    if needs_value && value.is_empty() {
+        return Err("no value follows the =".into());
+    }
     match rest.trim_start().trim_start_matches(',').trim_start() {
         rest if rest.is_empty() || rest.starts_with('#') => Ok((parse_value(key), (!value.is_empty()).then(|| parse_value(value)))),
         _ => Err("a line holds one key and one value\n  put text that has spaces in quotes, and a comment after #".into()),

@@ -153,10 +153,15 @@ impl Store {
             let link = disk::Draft::link(&directory.join(&**name), &link_target(record));
             link.and_then(disk::Draft::commit).map_err(|error| self.unwritable(&error))
         };
-        let last = self
-            .last_good(name)
-            .ok()
-            .filter(|last| !last.application.is_same_as(&record.application));
+        // A refreshed entries file must not put the last change of the drop-in out of reach.
+        let holds_a_change = |last: &Record| {
+            self.previous(name)
+                .is_ok_and(|previous| !previous.application.is_declared_like(&last.application))
+        };
+        let last = self.last_good(name).ok().filter(|last| {
+            !last.application.is_same_as(&record.application)
+                && !(last.application.is_declared_like(&record.application) && holds_a_change(last))
+        });
         last.iter().try_for_each(|last| point(&self.previous, last))?;
         point(&self.good, record)
     }

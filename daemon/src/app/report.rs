@@ -136,8 +136,9 @@ impl Report {
         let on_trial = self.trial.as_ref().map(|_| {
             format!("it will be reverted unless `bpfappctl confirm {name}` comes in time")
         });
-        let hides = self.hidden.first().filter(|_| application.rolled_back).map(|file| {
-            format!("rolled back: {} has no effect until `bpfappctl remove {name}`", file.display())
+        let hides = application.rolled_back.then(|| match self.hidden.first() {
+            Some(file) => format!("rolled back: {} has no effect until `bpfappctl remove {name}`", file.display()),
+            None => "rolled back: overrides and entries files have no effect until the next `bpfappctl apply`".into(),
         });
         let lines = Some(status.message)
             .filter(|message| !message.is_empty())

@@ -69,7 +69,9 @@ impl App {
     ) -> Result<(), Fault> {
         let Context { store, pins, units, .. } = &*self.context.clone();
         let old = self.current();
-        let can_go_back = old.as_ref().map_or(strict, |old| old.is_whole());
+        // A link that fails is no reason to stay with a version that is being taken back.
+        let reverting = cause.has(Cause::REVERT);
+        let can_go_back = !reverting && old.as_ref().map_or(strict, |old| old.is_whole());
         let mut report = self.report();
         report.switching = true;
         let failing = report.failed_links().map(|link| (link.label.clone(), link.hook)).collect();
@@ -80,7 +82,8 @@ impl App {
         let mut wanted = self.links.resolve(staged, cause);
         let mut edits = EntryEdits::default();
         let mut try_to_commit = || {
-            old.iter().try_for_each(|old| edits.add(staged, old, store))?;
+            let has_users = pins.users(&self.name).exists();
+            edits.add(staged, old.as_deref(), has_users, reverting, store)?;
             self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause)?;
             if let Some(old) = &old {
                 // The units that depend on it go before its old links do.

@@ -120,9 +120,13 @@ impl App {
         let (store, name) = (&self.context.store, &self.name);
         let running =
             self.current().filter(|version| version.certain).map(|version| version.record.clone());
-        let earlier: Vec<_> =
-            [store.last_good(name), store.previous(name)].into_iter().flatten().collect();
-        let Some(present) = running.or_else(|| earlier.first().cloned()) else {
+        let (good, previous) = (store.last_good(name).ok(), store.previous(name).ok());
+        let earlier: Vec<_> = good.iter().chain(&previous).cloned().collect();
+        let Some(present) = running.or(good) else {
+            // It is disabled, and with that its last version is forgotten.
+            if let Some(previous) = previous {
+                return self.go_back_to(&previous, true).map_err(refused);
+            }
             self.listing()?.main.ok_or_else(|| no_such_application(name))?;
             return Err(Error::Refused(format!(
                 "no version of {name} has run, so there is none to go back to"
@@ -185,13 +189,17 @@ impl App {
             // The files no longer give what ran: the object was rebuilt in place, say.
             Some(before)
                 if declared.is_none_or(|Candidate { record, .. }| {
-                    !record.application.is_same_as(&before.application)
+                    !record.application.is_declared_like(&before.application)
                 }) =>
             {
                 let lasting = !before.is_runtime(&self.context.paths);
                 self.go_back_to(&before, lasting).or_else(|_| self.go_back_to(&before, false))?;
             }
-            _ => self.converge_on_files(Cause::FILES | Cause::FORCE | Cause::REVERT),
+            before => {
+                self.converge_on_files(Cause::FILES | Cause::FORCE | Cause::REVERT);
+                // The trial goes on until the version before runs again.
+                before.and(self.refusal.clone()).map_or(Ok(()), Err)?;
+            }
         }
         self.end_trial().inspect(|()| self.sweep_objects(true))
     }

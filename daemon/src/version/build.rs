@@ -113,12 +113,15 @@ impl<'a> Build<'a> {
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old, store)?;
         }
-        // A map that is kept is in use, so its entries change with the switch.
+        // A map that is kept or taken is in use, so its entries change with the switch.
         for (name, fate) in &self.plan.maps {
+            let digest = |version: &Version| version.entries_of(name).map(|entries| entries.digest);
             match fate {
-                Fate::Keep => {}
-                Fate::Copy => version.with_entries(name, store, Declared::restore_missing)?,
-                Fate::New | Fate::Take => version.with_entries(name, store, Declared::fill)?,
+                Fate::Keep | Fate::Take => {}
+                Fate::Copy if self.old.and_then(digest) == digest(version) => {
+                    version.with_entries(name, store, Declared::restore_missing)?;
+                }
+                Fate::New | Fate::Copy => version.with_entries(name, store, Declared::fill)?,
             }
         }
         version.seal(store).map_err(unpinnable)

@@ -24,13 +24,23 @@ impl Blame {
 impl EntryEdits {
     /// Additions come first, so that the old version never lacks an entry that both declare, and the
     /// new one has all of its own before it is attached.
-    pub fn add(&mut self, staged: &Version, old: &Version, store: &Store) -> Result<(), Fault> {
-        for (name, map) in staged
-            .maps
-            .iter()
-            .filter(|(name, map)| old.maps.get(*name).is_some_and(|old| old.id == map.id))
-        {
-            let (before, now) = (old.entries_of(name), staged.entries_of(name));
+    ///
+    /// With `has_users`, a map may be in use even though `old` lacks it. With `must_fit`, a full map
+    /// is pruned first after all.
+    pub fn add(
+        &mut self,
+        staged: &Version,
+        old: Option<&Version>,
+        has_users: bool,
+        must_fit: bool,
+        store: &Store,
+    ) -> Result<(), Fault> {
+        for (name, map) in &staged.maps {
+            let old = old.filter(|old| old.maps.get(name).is_some_and(|old| old.id == map.id));
+            if old.is_none() && !has_users {
+                continue;
+            }
+            let (before, now) = (old.and_then(|old| old.entries_of(name)), staged.entries_of(name));
             let Some(origin) = now.or(before).map(|entries| entries.origin.clone()) else {
                 continue;
             };
@@ -47,7 +57,11 @@ impl EntryEdits {
                 before,
                 load(now)?,
             );
-            let added = edit.add().map_err(|error| blame.of(error));
+            let added = match edit.add() {
+                Err(_) if must_fit => edit.prune().and_then(|()| edit.add()),
+                added => added,
+            };
+            let added = added.map_err(|error| blame.of(error));
             self.0.push((edit, blame));
             added?;
         }

@@ -148,8 +148,22 @@ fn shared_fate(
             shared.differences.join("\n  ")
         ))),
         Some(_) => Ok(if is_ours { Fate::Keep } else { Fate::Take }),
-        // An owner that comes back takes the map that its users have kept. A loader may round a size up.
-        None if ours.is_none() && shared.differences.is_empty() && shared.map.max_entries >= options.max_entries.unwrap_or(map.max_entries) => Ok(Fate::Take),
+        // An owner that comes back takes the map that its users have kept.
+        None if ours.is_none() => {
+            // A loader may round a size up.
+            let (room, wanted) = (shared.map.max_entries, options.max_entries.unwrap_or(map.max_entries));
+            let too_small = change("max_entries", room, wanted).filter(|_| room < wanted);
+            let changes: Vec<_> = shared.differences.iter().cloned().chain(too_small).collect();
+            match options.on_change {
+                _ if changes.is_empty() => Ok(Fate::Take),
+                Some(OnChange::Recreate) => Ok(Fate::New),
+                _ => Err(application.bytecode_origin.fault(format!(
+                    "map {name} is not the one that {holder} has kept, whose contents would be lost\n  {}\n  \
+                     to allow that, set on_change = \"recreate\" under [maps.{name}]",
+                    changes.join("\n  ")
+                ))),
+            }
+        }
         None => match own()? {
             Fate::Copy if is_ours && !reverting => Err(application.bytecode_origin.fault(format!(
                 "map {name} has changed and cannot be copied, since {holder} goes on writing it\n  \

@@ -136,6 +136,11 @@ fn a_file_of_entries_is_followed_and_a_bad_one_changes_nothing() {
         ("", &["blocked.txt", "empty"][..]),
         ("10.0.0.0/8\n10.0.0.256\n", &["blocked.txt:2", "blocked"]),
         ("10.0.0.0/8 1\n10.0.0.0/8 0\n", &["blocked.txt:2", "line 1"]),
+        ("[\n", &["blocked.txt", "cut off"]),
+        ("# list\r10.0.0.1\r10.0.0.2", &["blocked.txt:1", "CR"]),
+        ("10.0.0.1,10.0.0.2\n", &["blocked.txt:1", "second key"]),
+        ("{\"key\":\"10.0.0.1\",\"vlaue\":0}\n", &["blocked.txt:1", "value"]),
+        ("10.0.0.1 =\n", &["blocked.txt:1", "no value"]),
         ("10.0.0.0/8 1 the office\n", &["blocked.txt:1", "#"]),
     ] {
         rig.write(LIST, text);
@@ -219,3 +224,62 @@ cases!(check_refuses:
     a_slot_past_the_end = ("packets", "entries = [{ key = 1, value = {} }]", &["slot 1"]),
     entries_in_another_s_map = ("blocked6", "from = 'other'\nentries = []", &["belongs to other"]),
 );
+
+#[test]
+fn a_copied_array_has_its_declared_entries() {
+    let rig = Rig::start();
+    let _wire = Wire::new("eth0");
+    let slots = |size: u32| {
+        let entries = format!(
+            "{{ key = 0, value.dropped = 7 }}, {{ key = {}, value.dropped = 8 }}",
+            size - 1
+        );
+        firewall("").map(
+            "packets",
+            &format!("on_change = 'copy'\nmax_entries = {size}\nentries = [{entries}]"),
+        )
+    };
+    rig.run("app", slots(2));
+    rig.run("app", slots(3));
+    let dropped = |slot| {
+        rig.ctl(&format!("map get app packets {slot}")).succeeds().json()[0]["dropped"].clone()
+    };
+    assert_eq!([0, 1, 2].map(dropped), [json!(7), json!(0), json!(8)]);
+}
+
+#[test]
+fn a_refreshed_file_neither_defeats_a_rollback_nor_is_frozen_by_a_revert() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    let refresh = |text| {
+        rig.write(LIST, text);
+        rig.reload();
+    };
+    let bad = || listed().global("drop_ipv4", "['192.0.2.0/24']");
+    rig.write(LIST, "10.0.0.1");
+    rig.run("app", listed());
+    rig.write("etc/bpfapp/trial/app.toml", bad());
+    rig.ctl(&format!("apply {} --confirm 1h", rig.path("etc/bpfapp/trial/app.toml").display()))
+        .succeeds();
+    refresh("10.0.0.2");
+    rig.ctl("rollback app").succeeds();
+    refresh("10.0.0.3");
+    assert_eq!(dump(&rig, "blocked"), ["\"10.0.0.3/32\": 1"]);
+
+    rig.run("app", bad());
+    refresh("10.0.0.4");
+    rig.ctl("rollback app").succeeds();
+    assert!(!drops(&rig, &wire));
+}
+
+#[test]
+fn a_change_is_reverted_even_if_the_map_has_filled_up_meanwhile() {
+    let rig = Rig::start();
+    let _wire = Wire::new("eth0");
+    rig.run("app", counted(&[(1, 10), (2, 20), (3, 30)], "max_entries = 4"));
+    rig.write_scratch("app.toml", counted(&[(4, 40)], "max_entries = 4"));
+    rig.ctl("apply app.toml --confirm 1h").succeeds();
+    rig.ctl("map set app hits 5 {packets=50}").succeeds();
+    rig.ctl("rollback app").succeeds();
+    assert_eq!([1, 2, 3, 4, 5].map(|port| rig.hits("app", port)), [10, 20, 30, 0, 50]);
+}

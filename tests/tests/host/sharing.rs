@@ -121,3 +121,22 @@ fn objects_that_pin_by_name_share_only_when_told_to() {
     let [a, b, c] = ["a", "b", "c"].map(|app| rig.map(app, "filter_ports").id());
     assert!(a != b && a == c);
 }
+
+#[test]
+fn an_owner_that_comes_back_and_is_refused_leaves_the_map_as_it_was() {
+    let (rig, wires) = start();
+    rig.run("owner", owner());
+    rig.run("user", user());
+    rig.delete("owner");
+    assert!(wires[1].blocks());
+    rig.submit("owner", owner().map("hits", "max_entries = 99"))
+        .is("failed")
+        .says(&["user", "recreate"]);
+    let _foreign = Foreign::link(Xdp, "eth0");
+    rig.write_scratch(
+        "owner.toml",
+        owner().map("hits", "entries = [{ key = 1, value.packets = 5 }]"),
+    );
+    rig.ctl("apply owner.toml").fails().says(&["foreign_xdp"]);
+    assert_eq!([1, BLOCKED].map(|port| rig.hits("user", port)), [0, 1]);
+}

@@ -189,3 +189,25 @@ fn unload_all_detaches_everything_until_a_reload(daemon_runs: bool) {
 }
 
 cases!(unload_all_detaches_everything_until_a_reload: with_a_daemon = true, without = false);
+
+#[test]
+fn a_link_that_failed_before_does_not_keep_a_change_from_being_reverted() {
+    let rig = Rig::start();
+    let [wire, _occupied] = ["eth0", "eth1"].map(Wire::new);
+    let _foreign = Foreign::link(Xdp, "eth1");
+    rig.submit("app", App::guard(Xdp, "eth*")).is("degraded");
+    apply(&rig, guard(2), "--confirm 0.5").succeeds();
+    wire.until_trail(&[1]);
+}
+
+#[test]
+fn what_was_disabled_in_haste_can_still_be_rolled_back() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.run("app", guard(1));
+    rig.run("app", guard(2));
+    for command in ["disable app", "rollback app", "enable app"] {
+        rig.ctl(command).succeeds();
+    }
+    assert_eq!(wire.trail(), [1]);
+}
