@@ -159,8 +159,9 @@ impl Store {
                 .is_ok_and(|previous| !previous.application.is_declared_like(&last.application))
         };
         let last = self.last_good(name).ok().filter(|last| {
-            !last.application.is_same_as(&record.application)
-                && !(last.application.is_declared_like(&record.application) && holds_a_change(last))
+            let is_refresh = last.application.is_declared_like(&record.application);
+            !(last.application.is_same_as(&record.application)
+                || is_refresh && holds_a_change(last))
         });
         last.iter().try_for_each(|last| point(&self.previous, last))?;
         point(&self.good, record)

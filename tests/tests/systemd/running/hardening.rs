@@ -1,6 +1,6 @@
 //! What the unit's sandbox must still allow.
 
-use std::{path::Path, process};
+use std::{io::Write, net::TcpStream, path::Path, process};
 
 use bpfapp_tests::*;
 use nix::{
@@ -105,4 +105,51 @@ fn kernel_symbols_have_addresses_and_the_system_is_read_only() {
     for directory in ["etc", "usr", "home", "tmp"] {
         sh(format!("touch /proc/{pid}/root/{directory}/x")).fails().says(&["Read-only"]);
     }
+}
+
+#[test]
+fn the_other_kernel_hooks_work() {
+    let mut machine = Machine::take();
+    let binary = Path::new("/tmp/hooks-callee");
+    machine.finally("rm -f /tmp/hooks-callee");
+    Callee::install(binary);
+    let mut callee = Callee::start(binary);
+    let ours =
+        |program, keys| fixture("kernel_hooks").global("thread", gettid()).link(program, keys);
+    let theirs =
+        |program, keys| fixture("mixed").link(program, format!("target = {binary:?}, {keys}"));
+    let apps = [
+        ("lsm", ours("on_security", "")),
+        ("typed", ours("on_typed", "")),
+        ("sampler", ours("on_sample", "frequency = 499")),
+        ("usdt", theirs("on_probe", "probe = 'callee:number'")),
+        ("multi", theirs("on_calls", "function = 'probed_?'")),
+    ];
+    apps.iter().for_each(|(name, app)| save(name, app));
+    out("bpfappctl reload");
+    for (name, _) in apps {
+        eventually(name, || {
+            nix::unistd::getpgid(Some(getpid())).unwrap();
+            callee.call(1);
+            events(name).0 > 0
+        });
+    }
+}
+
+#[test]
+fn records_reach_the_journal_and_maps_the_metrics() {
+    let mut machine = Machine::take();
+    machine.finally("rm /etc/bpfapp/daemon.toml");
+    let wire = machine.wire("seeing");
+    files::put("/etc/bpfapp/daemon.toml", "metrics_address = '127.0.0.1:9435'");
+    let reporter = fixture("reporter").link("report", "interface = 'seeing'");
+    run("seen", reporter.map("perf", "log = 'event'").map("frames", "metric = 'counter'"));
+    eventually("the record is in the journal", || {
+        wire.send(1);
+        machine.journal("--output cat BPFAPP=seen EVENT_PORT=1").contains("port")
+    });
+    let mut stream = TcpStream::connect("127.0.0.1:9435").unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    let page = std::io::read_to_string(stream).unwrap();
+    assert!(page.contains(r#"ebpf_frames_total{application="seen""#), "{page}");
 }
