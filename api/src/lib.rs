@@ -34,8 +34,8 @@ pub use entry::{EntryCodec, parse_value};
 pub use fault::{Fault, Origin};
 pub use interfaces::Interfaces;
 pub use link::{
-    Group, Link, NamespaceHook, Netfilter, NetworkHook, NetworkLink, PerfEvent, Sampling, Target,
-    Uprobe, UserCode, XdpMode,
+    Group, Link, NamespaceHook, Netfilter, Netns, NetworkHook, NetworkLink, PerfEvent, Sampling,
+    Target, Uprobe, UserCode, XdpMode,
 };
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;

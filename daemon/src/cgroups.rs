@@ -1,10 +1,12 @@
-//! Finding units and containers in the cgroup tree, with no help from systemd or a runtime.
+//! Finding units, containers and pods in the cgroup tree, with no help from systemd or a runtime.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{DirEntryExt, MetadataExt},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 use bpfapp_api::Group;
@@ -16,6 +18,20 @@ const RUNTIMES: [&str; 6] = ["", "cri-containerd-", "crio-", "docker-", "libpod-
 const NOT_MOUNTED: &str = "cgroup2 is not mounted\n  mount it at /sys/fs/cgroup";
 const FULL_ID: usize = 64;
 const SHORT_ID: usize = 12;
+/// A static pod's; the others have dashes too.
+const SHORTEST_UID: usize = 32;
+
+/// The tree as one pass sees it. Each directory is read once, however many links look in it.
+#[derive(Default)]
+pub struct Tree {
+    root: Option<PathBuf>,
+    listings: HashMap<PathBuf, Option<Rc<Listing>>>,
+}
+
+struct Listing {
+    is_roots: bool,
+    children: Vec<(u64, String)>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Cgroup {
@@ -25,20 +41,23 @@ pub struct Cgroup {
     pub id: u64,
 }
 
-impl Cgroup {
+impl Tree {
     /// The inner error says what is awaited, and the outer says nothing of whether it exists.
     /// `routes` gets the directories that would change the result.
-    pub fn find(group: &Group, routes: &mut Routes) -> io::Result<Result<Self, String>> {
-        let root = mount_point()?;
+    pub fn find(
+        &mut self,
+        group: &Group,
+        routes: &mut Routes,
+    ) -> io::Result<Result<Cgroup, String>> {
+        let root = self.root()?;
         let (found, awaited) = match group {
             Group::Cgroup(path) => {
                 let inside = path.strip_prefix(&root).or(path.strip_prefix("/")).unwrap_or(path);
                 (vec![root.join(inside)], format!("no {group}"))
             }
-            Group::Unit(unit) => {
-                (find_unit(&root, unit, routes)?, format!("{unit} is not running"))
-            }
-            Group::Container(id) => (find_container(&root, id, routes)?, format!("no {group}")),
+            Group::Unit(unit) => (find_unit(self, unit, routes)?, format!("{unit} is not running")),
+            Group::Container(id) => (find_container(self, id, routes)?, format!("no {group}")),
+            Group::Pod(uid) => (find_pod(self, uid, routes)?, format!("no {group}")),
         };
         found.iter().for_each(|directory| routes.add_file(directory));
         let found = match &found[..] {
@@ -53,10 +72,37 @@ impl Cgroup {
             }
         };
         match found {
-            Some((directory, id)) => Ok(Ok(Self { root, directory, id })),
+            Some((directory, id)) => Ok(Ok(Cgroup { root, directory, id })),
             None if is_mounted(&root)? => Ok(Err(awaited)),
             None => Err(io::Error::other(NOT_MOUNTED)),
         }
+    }
+
+    fn root(&mut self) -> io::Result<PathBuf> {
+        let root = self.root.take().map_or_else(mount_point, Ok)?;
+        Ok(self.root.insert(root).clone())
+    }
+
+    /// `None` if it has gone.
+    fn list(&mut self, directory: &Path) -> io::Result<Option<Rc<Listing>>> {
+        if let Some(listing) = self.listings.get(directory) {
+            return Ok(listing.clone());
+        }
+        let (facts, children) = (unless_gone(fs::metadata(directory))?, children(directory)?);
+        let listing = facts.map(|facts| Rc::new(Listing { is_roots: facts.uid() == 0, children }));
+        self.listings.insert(directory.into(), listing.clone());
+        Ok(listing)
+    }
+}
+
+impl Cgroup {
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// The ids of those directly below it.
+    pub fn children(&self) -> io::Result<Vec<u64>> {
+        Ok(children(&self.directory)?.into_iter().map(|(id, _)| id).collect())
     }
 
     /// True unless it is known to have gone.
@@ -82,17 +128,23 @@ impl Cgroup {
         }
     }
 
-    /// Its own processes, and then those of the cgroups below it.
     pub fn processes(&self) -> Vec<u32> {
-        let (mut processes, mut ahead) = (Vec::new(), vec![self.directory.clone()]);
-        while let Some(directory) = ahead.pop() {
-            let listed = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
-            processes.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()));
-            let below = children(&directory).unwrap_or_default();
-            ahead.extend(below.into_iter().map(|name| directory.join(name)));
-        }
-        processes
+        processes_in(&self.directory).collect()
     }
+}
+
+/// A cgroup's own processes, and then those of the cgroups below it, from the oldest cgroup on.
+pub fn processes_in(directory: &Path) -> impl Iterator<Item = u32> {
+    let mut ahead = vec![directory.to_owned()];
+    let next_cgroup = move || {
+        let directory = ahead.pop()?;
+        let mut below = children(&directory).unwrap_or_default();
+        below.sort_unstable();
+        ahead.extend(below.into_iter().rev().map(|(_, name)| directory.join(name)));
+        let listed = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
+        Some(listed.lines().filter_map(|pid| pid.parse().ok()).collect::<Vec<u32>>())
+    };
+    std::iter::from_fn(next_cgroup).flatten()
 }
 
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -129,12 +181,13 @@ fn mount_point() -> io::Result<PathBuf> {
     Err(io::Error::other(NOT_MOUNTED))
 }
 
-fn children(directory: &Path) -> io::Result<Vec<String>> {
+/// Their ids, which rise with time, and their names.
+fn children(directory: &Path) -> io::Result<Vec<(u64, String)>> {
     let mut names = Vec::new();
     for entry in unless_gone(fs::read_dir(directory))?.into_iter().flatten() {
         let Some(entry) = unless_gone(entry)? else { break };
         if unless_gone(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
-            names.extend(entry.file_name().into_string());
+            names.extend(entry.file_name().into_string().map(|name| (entry.ino(), name)));
         }
     }
     Ok(names)
@@ -144,24 +197,24 @@ fn children(directory: &Path) -> io::Result<Vec<String>> {
 /// those are searched only if root's have no match. Then `follow` is told of each directory in
 /// which one could appear.
 fn search(
-    root: &Path,
+    tree: &mut Tree,
     is_wanted: impl Fn(&str) -> bool,
     may_hold: impl Fn(&str) -> bool,
     mut follow: impl FnMut(&Path),
 ) -> io::Result<Vec<PathBuf>> {
-    let (mut found, mut ahead) = (Vec::new(), vec![root.to_owned()]);
+    let (mut found, mut ahead) = (Vec::new(), vec![tree.root()?]);
     for only_roots in [true, false] {
         let (mut searched, mut delegated) = (Vec::new(), Vec::new());
         while let Some(directory) = ahead.pop() {
-            let Some(facts) = unless_gone(fs::metadata(&directory))? else { continue };
-            if only_roots && facts.uid() != 0 {
+            let Some(listing) = tree.list(&directory)? else { continue };
+            if only_roots && !listing.is_roots {
                 delegated.push(directory);
                 continue;
             }
-            for name in children(&directory)? {
-                if is_wanted(&name) {
+            for (_, name) in &listing.children {
+                if is_wanted(name) {
                     found.push(directory.join(name));
-                } else if may_hold(&name) {
+                } else if may_hold(name) {
                     ahead.push(directory.join(name));
                 }
             }
@@ -178,15 +231,15 @@ fn search(
 }
 
 /// Only slices are searched: a unit of the same name below anything else is a user's or a container's.
-fn find_unit(root: &Path, unit: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
+fn find_unit(tree: &mut Tree, unit: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
     if unit == "-.slice" {
-        return Ok(vec![root.into()]);
+        return Ok(vec![tree.root()?]);
     }
     // systemd escapes a name that could be taken for one of the kernel's files.
     let escaped = format!("_{unit}");
     let is_unit = |name: &str| name.strip_prefix('_').unwrap_or(name) == unit;
     search(
-        root,
+        tree,
         is_unit,
         |name| name.ends_with(".slice"),
         |slice| {
@@ -197,13 +250,36 @@ fn find_unit(root: &Path, unit: &str, routes: &mut Routes) -> io::Result<Vec<Pat
     )
 }
 
-/// Other containers are not searched, since they may name their cgroups as they like.
-fn find_container(root: &Path, id: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
-    let may_hold = |name: &str| !name.ends_with(".scope") && !ids_in(name).any(is_full_id);
+/// Containers are not searched, since they may name their cgroups as they like.
+fn is_outside_containers(name: &str) -> bool {
+    !name.ends_with(".scope") && !ids_in(name).any(is_full_id)
+}
+
+fn find_pod(tree: &mut Tree, uid: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
     search(
-        root,
+        tree,
+        |name| is_pod(name, uid),
+        |name| is_outside_containers(name) && uid_in(name).is_none_or(|it| it.len() < SHORTEST_UID),
+        |directory| routes.add_subdirectories(directory, ""),
+    )
+}
+
+/// The kubelet makes `podUID`, or through systemd `PARENTS-podUID.slice` with `_` for each dash.
+fn uid_in(name: &str) -> Option<&str> {
+    let slice = name.strip_suffix(".slice").and_then(|slice| slice.rsplit('-').next());
+    slice.unwrap_or(name).strip_prefix("pod")
+}
+
+fn is_pod(name: &str, uid: &str) -> bool {
+    let unescape = |byte| if byte == b'_' { b'-' } else { byte };
+    uid_in(name).is_some_and(|found| found.bytes().map(unescape).eq(uid.bytes()))
+}
+
+fn find_container(tree: &mut Tree, id: &str, routes: &mut Routes) -> io::Result<Vec<PathBuf>> {
+    search(
+        tree,
         |name| is_container(name, id),
-        may_hold,
+        is_outside_containers,
         |directory| routes.add_subdirectories(directory, ""),
     )
 }
@@ -226,6 +302,20 @@ fn is_full_id(id: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pod_is_known_under_both_of_the_kubelets_drivers() {
+        for (name, expected) in [
+            ("pod12ab-34cd", true),
+            ("kubepods-pod12ab_34cd.slice", true),
+            ("kubelet-kubepods-burstable-pod12ab_34cd.slice", true),
+            ("pod12ab-34cde", false),
+            ("kubepods-pod12ab_34cd.slice:cri-containerd:1", false),
+            ("pod12ab-34cd.service", false),
+        ] {
+            assert_eq!(is_pod(name, "12ab-34cd"), expected, "{name}");
+        }
+    }
 
     #[test]
     fn a_container_is_known_under_each_runtime_and_its_monitor_is_not() {

@@ -1,4 +1,4 @@
-//! Links to a cgroup, which a drop-in names by its path, its unit or its container.
+//! Links to a cgroup, which a drop-in names by its path, its unit, its container or its pod.
 
 use std::{
     fmt,
@@ -23,11 +23,13 @@ pub enum Group {
     Cgroup(PathBuf),
     /// A container's id.
     Container(String),
+    /// A Kubernetes pod's UID.
+    Pod(String),
 }
 
 impl Group {
     pub(super) fn read(input: Input<'_>) -> Result<Option<Self>, Fault> {
-        let keys = ["pid", "unit", "cgroup", "container"];
+        let keys = ["pid", "unit", "cgroup", "container", "pod"];
         let mut given = keys.into_iter().filter(|key| input.fields.get(key).is_some());
         if let (Some(one), Some(other)) = (given.next(), given.next()) {
             let message =
@@ -39,6 +41,7 @@ impl Group {
             fields.read("unit", unit)?,
             fields.read("cgroup", path)?,
             fields.read("container", container)?,
+            fields.read("pod", pod)?.map(Self::Pod),
         ];
         Ok(named.into_iter().flatten().next())
     }
@@ -81,10 +84,15 @@ fn container(field: Field<'_, '_>) -> Result<Group, Fault> {
     Ok(Group::Container(id.ok_or_else(|| field.expected("a container's id"))?.into()))
 }
 
+pub(super) fn pod(field: Field<'_, '_>) -> Result<String, Fault> {
+    let uid = Some(field.text()?).filter(|uid| is_made_of(uid, "-"));
+    Ok(uid.ok_or_else(|| field.expected("a pod's UID"))?.into())
+}
+
 pub(super) fn cgroup(input: Input<'_>) -> Result<Target, Fault> {
     let group = Group::read(input)?.ok_or_else(|| {
         let message =
-            "this link needs `unit`, `cgroup` or `container`\n  add: unit = \"nginx.service\"";
+            "this link needs `unit`, `cgroup`, `container` or `pod`\n  add: unit = \"nginx.service\"";
         input.origin.fault(message)
     })?;
     let hook = match input.kind {
@@ -102,6 +110,7 @@ impl fmt::Display for Group {
             Self::Unit(name) => f.write_str(name),
             Self::Cgroup(path) => write!(f, "cgroup {}", path.display()),
             Self::Container(id) => write!(f, "container {id}"),
+            Self::Pod(uid) => write!(f, "pod {uid}"),
         }
     }
 }

@@ -3,15 +3,17 @@
 mod group;
 mod kernel;
 mod namespace;
+mod netns;
 mod network;
 mod user;
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
 
 use bpfapp_object::{Kind, Object, Program, map_type_name};
 pub use group::Group;
 pub use kernel::{PerfEvent, Sampling};
 pub use namespace::{NamespaceHook, Netfilter};
+pub use netns::Netns;
 pub use network::{NetworkHook, NetworkLink, XdpMode};
 use serde::{Deserialize, Serialize};
 pub use user::{Uprobe, UserCode};
@@ -80,8 +82,8 @@ pub enum Target {
     /// The table's type, and its name if it has one: `tcp_congestion_ops/dctcp`.
     StructOps(String),
     Namespace {
-        /// The namespace's file; none for the daemon's own.
-        netns: Option<PathBuf>,
+        /// None for the daemon's own.
+        netns: Option<Netns>,
         hook: NamespaceHook,
     },
     Netkit {
@@ -110,8 +112,8 @@ type Reader = fn(Input<'_>) -> Result<Target, Fault>;
 
 fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
     const NETWORK: &[&str] =
-        &["interface", "exclude", "primary", "netns", "priority", "proceed_on"];
-    const GROUP: &[&str] = &["unit", "cgroup", "container"];
+        &["interface", "exclude", "primary", "netns", "pod", "priority", "proceed_on"];
+    const GROUP: &[&str] = &["unit", "cgroup", "container", "pod"];
     const USER: &[&str] = &["target", "pid", "unit", "cgroup", "container"];
     use Kind::*;
     Some(match kind {
@@ -134,9 +136,9 @@ fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
         PerfEvent => (vec!["event", "frequency", "period"], kernel::perf_event),
         Iterator => (vec!["map"], kernel::iterator),
         StructOps => (vec![], kernel::struct_ops),
-        SkLookup | FlowDissector => (vec!["netns"], namespace::sockets),
-        Netfilter => (vec!["netns", "family", "hook", "priority"], namespace::netfilter),
-        Netkit => (vec!["interface", "exclude", "netns"], network::netkit),
+        SkLookup | FlowDissector => (vec!["netns", "pod"], namespace::sockets),
+        Netfilter => (vec!["netns", "pod", "family", "hook", "priority"], namespace::netfilter),
+        Netkit => (vec!["interface", "exclude", "netns", "pod"], network::netkit),
         SkMsg => (vec!["map"], network::sockmap),
         SkSkb => (vec!["map", "hook"], network::sockmap),
         Other(_) => return None,
@@ -304,7 +306,7 @@ impl fmt::Display for Target {
             Self::UprobeMulti { code, functions } => code.show(f, functions.join(",")),
             Self::Usdt { code, probe } => code.show(f, probe),
             Self::PerfEvent(event) => event.fmt(f),
-            Self::Namespace { netns, hook } => f.write_str(&network::label(netns.as_deref(), hook)),
+            Self::Namespace { netns, hook } => f.write_str(&network::label(netns.as_ref(), hook)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use bpfapp_object::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Target, network::netns};
+use super::{Input, Netns, Target};
 use crate::Fault;
 
 const FAMILIES: [(&str, u32); 2] = [("ipv4", 2), ("ipv6", 10)];
@@ -35,7 +35,7 @@ pub(super) fn sockets(input: Input<'_>) -> Result<Target, Fault> {
         Kind::SkLookup => NamespaceHook::SkLookup,
         _ => NamespaceHook::FlowDissector,
     };
-    Ok(Target::Namespace { netns: netns(input.fields)?, hook })
+    Ok(Target::Namespace { netns: Netns::read(input.origin, input.fields)?, hook })
 }
 
 pub(super) fn netfilter(input: Input<'_>) -> Result<Target, Fault> {
@@ -51,7 +51,7 @@ pub(super) fn netfilter(input: Input<'_>) -> Result<Target, Fault> {
         hook: required("hook", &HOOKS, "input")?,
         priority: priority.unwrap_or(0),
     });
-    Ok(Target::Namespace { netns: netns(input.fields)?, hook })
+    Ok(Target::Namespace { netns: Netns::read(input.origin, input.fields)?, hook })
 }
 
 impl fmt::Display for NamespaceHook {

@@ -1,15 +1,12 @@
 //! Links to interfaces, and to maps of sockets.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::fmt;
 
 use bpfapp_object::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Target};
-use crate::{Fault, Interfaces, tree::Fields};
+use super::{Input, Netns, Target};
+use crate::{Fault, Interfaces};
 
 const DEFAULT_PRIORITY: i32 = 1000;
 
@@ -35,8 +32,8 @@ const TC_PROCEEDS: &[i32] = &[-1, 0, 3];
 pub struct NetworkLink {
     pub hook: NetworkHook,
     pub interfaces: Interfaces,
-    /// The namespace's file; none for the daemon's own.
-    pub netns: Option<PathBuf>,
+    /// None for the daemon's own.
+    pub netns: Option<Netns>,
     pub priority: i32,
     /// Sorted verdicts.
     pub proceed_on: Vec<i32>,
@@ -82,7 +79,7 @@ fn network(
         .unwrap_or_else(|| default_proceed_on.into());
     proceed_on.sort_unstable();
     proceed_on.dedup();
-    let netns = netns(fields)?;
+    let netns = Netns::read(origin, fields)?;
     let modes = [("native", XdpMode::Native), ("generic", XdpMode::Generic)];
     let priority = fields.read("priority", |field| field.integer(i32::MIN, i32::MAX))?;
     Ok(Target::Network(NetworkLink {
@@ -95,18 +92,10 @@ fn network(
     }))
 }
 
-pub(super) fn netns(fields: Fields<'_>) -> Result<Option<PathBuf>, Fault> {
-    fields.read("netns", |field| match field.text()? {
-        "" | "." | ".." => Err(field.expected("a namespace's name or path")),
-        path if path.contains('/') => Ok(field.node.origin.resolve(path)),
-        name => Ok(PathBuf::from(NetworkLink::NAMED_NAMESPACES).join(name)),
-    })
-}
-
 pub(super) fn netkit(input: Input<'_>) -> Result<Target, Fault> {
     input.fields.get("interface").ok_or_else(|| input.needs("interface", "nk0"))?;
     let interfaces = Interfaces::read(input.origin, input.fields)?;
-    let link = NetworkLink::selecting(interfaces, netns(input.fields)?);
+    let link = NetworkLink::selecting(interfaces, Netns::read(input.origin, input.fields)?);
     Ok(Target::Netkit { link, peer: input.section_target == Some("peer") })
 }
 
@@ -120,25 +109,19 @@ pub(super) fn sockmap(input: Input<'_>) -> Result<Target, Fault> {
 }
 
 impl NetworkLink {
-    const NAMED_NAMESPACES: &str = "/run/netns";
-
     /// How the status names `interface` in this link's namespace.
     pub fn label(&self, interface: impl fmt::Display) -> String {
-        label(self.netns.as_deref(), interface)
+        label(self.netns.as_ref(), interface)
     }
 
-    pub(super) fn selecting(interfaces: Interfaces, netns: Option<PathBuf>) -> Self {
+    pub(super) fn selecting(interfaces: Interfaces, netns: Option<Netns>) -> Self {
         let (hook, priority) = (NetworkHook::Ingress, DEFAULT_PRIORITY);
         Self { hook, interfaces, netns, priority, proceed_on: Vec::new(), mode: None }
     }
 }
 
-pub(super) fn label(netns: Option<&Path>, inside: impl fmt::Display) -> String {
-    let Some(path) = netns else { return inside.to_string() };
-    format!(
-        "{}:{inside}",
-        path.strip_prefix(NetworkLink::NAMED_NAMESPACES).unwrap_or(path).display()
-    )
+pub(super) fn label(netns: Option<&Netns>, inside: impl fmt::Display) -> String {
+    netns.map_or_else(|| inside.to_string(), |netns| format!("{netns}:{inside}"))
 }
 
 impl fmt::Display for NetworkHook {

@@ -10,6 +10,7 @@ use bpfapp_api::{NetworkLink, Target, XdpMode};
 
 use super::targets::{Source, State, Wanted};
 use crate::{
+    attach::Finder,
     hooks::{HookId, Member, Site},
     network::{Namespace, Network, Primary, Table, default_route},
     version::{Loaded, Version},
@@ -42,16 +43,15 @@ impl<'a> InterfaceFinder<'a> {
         source: Source<'_>,
         link: &NetworkLink,
         loaded: Loaded,
+        finder: &mut Finder,
     ) -> io::Result<()> {
-        let Some(namespace) = Namespace::open(link.netns.as_deref())? else {
-            let awaited = format!(
-                "no network namespace {}",
-                link.netns.clone().unwrap_or_default().display()
-            );
-            wanted
-                .attachments
-                .push(source.attachment(link.label(&link.interfaces), State::NoTarget(awaited)));
-            return Ok(());
+        let namespace = match finder.namespace(link.netns.as_ref())? {
+            Ok(namespace) => namespace,
+            Err(awaited) => {
+                let label = link.label(&link.interfaces);
+                wanted.attachments.push(source.attachment(label, State::NoTarget(awaited)));
+                return Ok(());
+            }
         };
         let table = self.network.interfaces(&namespace)?;
         let primary = match link.interfaces.primary {

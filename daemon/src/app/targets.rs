@@ -97,7 +97,7 @@ pub struct Wanted {
     pub primary_failed: bool,
     /// The files that would change the result.
     pub routes: Routes,
-    /// The cgroups of the containers whose files are probed.
+    /// The cgroups of the containers that were looked into.
     pub containers: Vec<u64>,
     /// The probes whose files are not there, by [`Attachment::key`].
     pub lacking_files: BTreeSet<(String, String)>,
@@ -138,8 +138,8 @@ pub fn resolve(
             }
             (None, _) => unknown(format!("program {name} is no longer loaded")),
             (Some(loaded), Target::Network(network)) => {
-                network.netns.iter().for_each(|path| finder.routes.add_file(path));
-                let Err(error) = interfaces.add(&mut wanted, source, network, *loaded) else {
+                let Err(error) = interfaces.add(&mut wanted, source, network, *loaded, &mut finder)
+                else {
                     continue;
                 };
                 unknown(format!("cannot list the interfaces: {error}"))

@@ -28,11 +28,17 @@ use aya::{
     programs::{ProbeKind, ProgramError, links::FdLink},
     util::KernelVersion,
 };
-use bpfapp_api::{Group, NamespaceHook, Target};
+use bpfapp_api::{Group, NamespaceHook, Netns, Target};
 use bpfapp_object::Kind;
 pub use plug::{Outcome, Plug, Switch};
 
-use crate::{cgroups::Cgroup, context::Context, version::Version, watch::Routes};
+use crate::{
+    cgroups::{Cgroup, Tree},
+    context::Context,
+    network::Namespace,
+    version::Version,
+    watch::Routes,
+};
 
 /// One place that takes one link.
 pub trait Point: Send + Sync {
@@ -106,18 +112,19 @@ pub struct Finder<'a> {
     version: &'a Version,
     /// The files that would change the results.
     pub routes: Routes,
-    /// The cgroups of the containers whose files were looked into.
+    /// The cgroups of the containers whose files or namespaces were looked into.
     pub containers: Vec<u64>,
     /// The last link looked up probes a file that is not there.
     pub lacks_file: bool,
+    tree: Tree,
     cgroups: HashMap<Group, Result<Cgroup, String>>,
     replaced: binary::Replaced,
 }
 
 impl<'a> Finder<'a> {
     pub fn new(context: &'a Context, version: &'a Version) -> Self {
-        let (routes, containers, cgroups, replaced) = Default::default();
-        Self { context, version, routes, containers, lacks_file: false, cgroups, replaced }
+        let (routes, containers, tree, cgroups, replaced) = Default::default();
+        Self { context, version, routes, containers, lacks_file: false, tree, cgroups, replaced }
     }
 
     /// All that one link of `program` means, each with its name in the status. An error says
@@ -129,15 +136,13 @@ impl<'a> Finder<'a> {
         target: &Target,
     ) -> io::Result<Vec<(String, Found)>> {
         self.lacks_file = false;
-        if let Some(group) = target.group().filter(|group| !self.cgroups.contains_key(group)) {
-            self.cgroups.insert(group.clone(), Cgroup::find(group, &mut self.routes)?);
-        }
+        target.group().map(|group| self.look_up(group)).transpose()?;
         let found = match target {
             Target::Netkit { link, peer } => return netkit::find(self, link, *peer),
             Target::Iterator { map, .. } => {
                 return Ok(vec![iterator::find(self, program, map.as_deref())]);
             }
-            Target::Namespace { netns, hook } => namespace::Netns::find(self, netns.as_deref())?
+            Target::Namespace { netns, hook } => namespace::Netns::find(self, netns.as_ref())?
                 .and_then(|netns| match *hook {
                     NamespaceHook::SkLookup => one(namespace::SocketLookup(netns)),
                     NamespaceHook::FlowDissector => one(namespace::Dissector(netns)),
@@ -146,6 +151,39 @@ impl<'a> Finder<'a> {
             _ => self.points(kind, target.clone()),
         };
         Ok(vec![(target.to_string(), found)])
+    }
+
+    /// The inner error says what is awaited.
+    pub fn namespace(&mut self, netns: Option<&Netns>) -> io::Result<Result<Namespace, String>> {
+        let path = match netns {
+            Some(Netns::Pod { pod }) => return self.namespace_of(&Group::Pod(pod.clone())),
+            Some(Netns::File(path)) => Some(path.as_path()),
+            None => None,
+        };
+        path.iter().for_each(|path| self.routes.add_file(path));
+        let awaited = || format!("no network namespace {}", path.unwrap_or("".as_ref()).display());
+        Ok(Namespace::open(path)?.ok_or_else(awaited))
+    }
+
+    fn namespace_of(&mut self, pod: &Group) -> io::Result<Result<Namespace, String>> {
+        self.look_up(pod)?;
+        let cgroup = match self.cgroup(pod) {
+            Ok(cgroup) => cgroup,
+            Err(awaited) => return Ok(Err(awaited)),
+        };
+        self.routes.add_subdirectories(cgroup.directory(), "");
+        let found = Namespace::open(Some(cgroup.directory()))?;
+        if found.is_none() {
+            self.containers.extend(cgroup.children()?);
+        }
+        Ok(found.ok_or_else(|| format!("{pod} has no sandbox yet, or uses the host's network")))
+    }
+
+    fn look_up(&mut self, group: &Group) -> io::Result<()> {
+        if !self.cgroups.contains_key(group) {
+            self.cgroups.insert(group.clone(), self.tree.find(group, &mut self.routes)?);
+        }
+        Ok(())
     }
 
     fn points(&mut self, kind: &Kind, target: Target) -> Found {

@@ -20,13 +20,12 @@ pub struct Netns {
 
 impl Netns {
     /// The inner error says what is awaited.
-    pub fn find(finder: &mut Finder, path: Option<&Path>) -> io::Result<Result<Self, String>> {
-        path.iter().for_each(|path| finder.routes.add_file(path));
-        let found =
-            Namespace::open(path)?.map(|it| Self { path: path.map(Into::into), cookie: it.cookie });
-        Ok(found.ok_or_else(|| {
-            format!("no network namespace {}", path.unwrap_or("".as_ref()).display())
-        }))
+    pub fn find(
+        finder: &mut Finder,
+        netns: Option<&bpfapp_api::Netns>,
+    ) -> io::Result<Result<Self, String>> {
+        let found = finder.namespace(netns)?;
+        Ok(found.map(|it| Self { path: it.path().map(Into::into), cookie: it.cookie }))
     }
 
     pub fn open(&self) -> io::Result<Namespace> {

@@ -18,7 +18,7 @@ pub fn find(
     link: &NetworkLink,
     peer: bool,
 ) -> io::Result<Vec<(String, Found)>> {
-    let netns = match Netns::find(finder, link.netns.as_deref())? {
+    let netns = match Netns::find(finder, link.netns.as_ref())? {
         Ok(netns) => netns,
         Err(awaited) => return Ok(vec![(link.label(&link.interfaces), Err(awaited))]),
     };

@@ -14,7 +14,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::{Application, Name, NetworkLink, XdpMode};
+use bpfapp_api::{Application, Name, Netns, NetworkLink, XdpMode};
 pub use namespace::Namespace;
 pub use netlink::TcFilter;
 use netlink::{Message, Socket};
@@ -193,7 +193,7 @@ impl Network {
         let concerns = |link: &NetworkLink| {
             changes.unknown
                 || (changes.routes && link.interfaces.primary)
-                || (changes.namespaces && link.netns.is_some())
+                || (changes.namespaces && matches!(link.netns, Some(Netns::File(_))))
                 || changes.names.iter().any(|name| link.interfaces.matches(name))
         };
         for (name, _) in state.followers.iter().filter(|(_, links)| links.iter().any(concerns)) {

@@ -10,10 +10,13 @@ use std::{
 };
 
 use bpfapp_api::XdpMode;
-use nix::sched::{CloneFlags, setns};
+use nix::{
+    sched::{CloneFlags, setns},
+    sys::statfs::{CGROUP2_SUPER_MAGIC, statfs},
+};
 
 use super::netlink::{Message, Socket, TcFilter};
-use crate::sys;
+use crate::{cgroups::processes_in, sys};
 
 /// An open network namespace. It keeps the namespace alive, so none outlasts a pass.
 #[derive(Clone)]
@@ -34,17 +37,33 @@ fn home() -> io::Result<&'static (File, u64)> {
 }
 
 impl Namespace {
-    /// `None` if `path` is not a network namespace, or not yet.
+    /// `path` is the namespace's file, or a pod's cgroup. `None` if it is neither, or not yet.
     pub fn open(path: Option<&Path>) -> io::Result<Option<Self>> {
-        let home = Self { cookie: home()?.1, other: None };
         let Some(path) = path else {
-            return Ok(Some(home));
+            return Ok(Some(Self { cookie: home()?.1, other: None }));
         };
+        if !statfs(path).is_ok_and(|found| found.filesystem_type() == CGROUP2_SUPER_MAGIC) {
+            return Self::open_file(path, path);
+        }
+        // The sandbox comes first. A pod never leads to the host's network, in which a runtime's
+        // helpers run, and each container for its first moment.
+        for pid in processes_in(path) {
+            let found = Self::open_file(format!("/proc/{pid}/ns/net").as_ref(), path)?;
+            if let Some(namespace) = found.filter(|namespace| namespace.other.is_some()) {
+                return Ok(Some(namespace));
+            }
+        }
+        Ok(None)
+    }
+
+    /// `path` is how to open it again.
+    fn open_file(file: &Path, path: &Path) -> io::Result<Option<Self>> {
+        let home = Self { cookie: home()?.1, other: None };
         let open = || {
-            if !path.metadata()?.is_file() {
+            if !file.metadata()?.is_file() {
                 return Err(nix::Error::EINVAL.into());
             }
-            let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+            let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(file)?;
             let other = Self { cookie: 0, other: Some(Arc::new((path.into(), file))) };
             let cookie = sys::netns_cookie(&other.enter(Socket::open)?)?;
             Ok::<_, io::Error>(if cookie == home.cookie { home } else { Self { cookie, ..other } })

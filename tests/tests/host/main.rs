@@ -20,6 +20,7 @@ mod loaders;
 mod map_dump;
 mod more_hooks;
 mod namespaces;
+mod pods;
 mod reboot;
 mod recovery;
 mod resources;
