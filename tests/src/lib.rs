@@ -17,6 +17,7 @@ mod foreign;
 mod frame;
 mod hook;
 pub mod kernel;
+pub mod kubernetes;
 mod lifecycle;
 mod netns;
 pub mod paths;

@@ -36,6 +36,11 @@ pub fn debian_xdp_tool(name: &str) -> PathBuf {
     built(path.into(), "apt-get install xdp-tools")
 }
 
+/// etcd, or a program of Kubernetes.
+pub fn kubernetes(name: &str) -> PathBuf {
+    built(work_tree().join("target/kubernetes").join(name), "scripts/install-kubernetes")
+}
+
 fn object(folder: &str, name: &str, remedy: &str) -> PathBuf {
     let path = format!("target/ebpf/{folder}/{name}.bpf.o");
     built(work_tree().join(path), remedy)
