@@ -40,7 +40,7 @@ let
     in
     ''
       cp ${source} ${file}
-      ${lib.optionalString (app.doCheck && canCheck) "${cfg.package}/bin/bpfappctl check ${file}"}
+      ${lib.optionalString (app.doCheck && canCheck) "${cfg.package}/bin/bpfappctl check --offline ${file}"}
     '';
 
   # One directory, so that a switch replaces all drop-ins at once. It exists even when empty: the

@@ -6,10 +6,12 @@ use bpfapp_object::{Kind, Map, Role};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytecode, Definition, Digest, Fault, Link, Listing, MapOptions, Name, Origin, Table,
+    Bytecode, Definition, Digest, Fault, Image, Link, MapOptions, Name, Origin, Release, Source,
+    Table,
     fault::choices,
-    file::{Guard, unguarded},
-    tree::{Field, Node, quote},
+    file::Guard,
+    source,
+    tree::{Field, Node},
 };
 
 const PROGRAM_ARRAY: u32 = 3;
@@ -26,6 +28,12 @@ pub struct Application {
     pub bytecode_origin: Origin,
     /// The object's file name.
     pub bytecode_name: String,
+    /// The image that the object came from, with its digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// See [`Source::for_kernels`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_kernels: Option<String>,
     /// The rest of the merged files, with absolute paths.
     pub text: String,
     /// `rollback` wrote its drop-in.
@@ -63,22 +71,23 @@ pub struct Bound {
 }
 
 impl Application {
-    /// Validates one file, with the overrides beside it.
-    pub fn check(file: &std::path::Path) -> Result<Self, Fault> {
-        let (name, listing) = Listing::of_file(file)?;
-        let definition = Definition::read(&name, &listing, unguarded)?;
-        Ok(Self::bind(&definition, &Bytecode::read(definition.bytecode()?, unguarded)?, unguarded)?
-            .application)
-    }
-
+    /// `bytecode` is what the definition's `source` gave.
     pub fn bind(
         definition: &Definition,
+        source: &Source,
         bytecode: &Bytecode,
         guard: Guard,
     ) -> Result<Bound, Fault> {
+        if let Some(pinned) = source.sha256.filter(|pinned| *pinned != bytecode.digest) {
+            return Err(source.origin.fault(format!(
+                "{} has the digest {}, not {pinned}\n  put the right object there, or correct sha256",
+                bytecode.file_name(),
+                bytecode.digest
+            )));
+        }
         let fields = definition.fields()?;
         let entries = |key| Ok::<_, Fault>(fields.read(key, Field::table)?.into_iter().flatten());
-        let (bytecode_origin, _) = definition.bytecode()?;
+        let bytecode_origin = source.origin.clone();
 
         let mut programs = BTreeMap::new();
         for (name, node) in entries("programs")? {
@@ -129,6 +138,8 @@ impl Application {
             bytecode: bytecode.digest,
             bytecode_origin,
             bytecode_name: bytecode.file_name().into(),
+            image: bytecode.image.clone(),
+            for_kernels: source.for_kernels.clone(),
             text: definition.to_portable_toml(&maps),
             rolled_back: fields.read("rolled_back", Field::boolean)?.unwrap_or(false),
             programs,
@@ -160,7 +171,19 @@ impl Application {
 
     /// A drop-in that declares this application and takes no overrides.
     pub fn as_rolled_back(&self) -> String {
-        format!("rolled_back = true\nbytecode = {}\n{}", quote(&self.bytecode_name), self.text)
+        let bytecode =
+            source::to_toml(self.image.as_ref(), &self.bytecode_name, self.for_kernels.as_deref());
+        format!("rolled_back = true\nbytecode = {bytecode}\n{}", self.text)
+    }
+
+    /// Fails if the object was chosen for other kernels, whose layouts it may have built in.
+    pub fn check_kernel(&self, kernel: &Release) -> Result<(), Fault> {
+        match &self.for_kernels {
+            Some(pattern) if kernel.matches(pattern) != Ok(true) => Err(self
+                .bytecode_origin
+                .fault(format!("{} is for kernel {pattern}, not {kernel}", self.bytecode_name))),
+            _ => Ok(()),
+        }
     }
 
     /// Every link, with its program's name and the program.

@@ -125,6 +125,18 @@ impl ApplyOptions {
     }
 }
 
+/// A pull that is under way.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Type)]
+pub struct PullProgress {
+    pub application: String,
+    pub image: String,
+    pub received: u64,
+    /// 0 until it is known.
+    pub size: u64,
+    /// How long ago it started or last received something.
+    pub silent_usec: u64,
+}
+
 /// The options of `Events`, an `a{sv}`.
 #[derive(Debug, Default, zbus::SerializeDict, zbus::DeserializeDict, Type)]
 #[zbus(signature = "a{sv}", deny_unknown_fields)]
@@ -214,6 +226,8 @@ pub trait Manager {
 
     #[zbus(allow_interactive_auth)]
     fn diagnose(&self) -> Result<Json<Diagnosis>, Error>;
+
+    fn pulls(&self) -> Result<Vec<PullProgress>, Error>;
 
     #[zbus(signal)]
     fn changed(&self, name: &str);

@@ -7,7 +7,7 @@ use std::{
 use bpfapp_object::Object;
 
 use crate::{
-    Digest, Fault, Origin,
+    Digest, Fault, Image, Source,
     file::{self, Guard, MAX_OBJECT_BYTES},
 };
 
@@ -17,29 +17,29 @@ pub struct Bytecode {
     pub bytes: Vec<u8>,
     pub digest: Digest,
     pub object: Object,
+    /// The image that it came from, with its digest.
+    pub image: Option<Image>,
 }
 
 impl Bytecode {
-    /// Reads the object that a drop-in names at `origin`.
-    pub fn read((origin, path): (Origin, PathBuf), guard: Guard) -> Result<Self, Fault> {
-        Self::read_from(&path.clone(), (origin, path), guard)
+    /// Reads the file at `path`, which `source` names.
+    pub fn read(source: &Source, path: &Path, guard: Guard) -> Result<Self, Fault> {
+        Self::read_from(path, source, path, guard)
     }
 
-    /// Reads `file` in place of the object that a drop-in names. Its writer may still have it open.
-    pub fn read_open(named: (Origin, PathBuf), file: &File) -> Result<Self, Fault> {
-        Self::read_from(
-            format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref(),
-            named,
-            file::unguarded,
-        )
+    /// Reads `file` in place of the one at `path`. Its writer may still have it open.
+    pub fn read_open(source: &Source, path: &Path, file: &File) -> Result<Self, Fault> {
+        let open = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Self::read_from(open.as_ref(), source, path, file::unguarded)
     }
 
     fn read_from(
-        source: &Path,
-        (origin, path): (Origin, PathBuf),
+        from: &Path,
+        Source { origin, .. }: &Source,
+        path: &Path,
         guard: Guard,
     ) -> Result<Self, Fault> {
-        let bytes = file::read(source, MAX_OBJECT_BYTES, guard).map_err(|error| {
+        let bytes = file::read(from, MAX_OBJECT_BYTES, guard).map_err(|error| {
             let remedy = match error.kind() {
                 std::io::ErrorKind::NotFound => "\n  build or install it, or correct the path",
                 _ => "",
@@ -48,12 +48,12 @@ impl Bytecode {
                 .fault(format!("cannot read {}: {error}{remedy}", path.display()))
                 .passing_if(file::can_pass(&error))
         })?;
-        Self::parse(path, bytes).map_err(|fault| origin.fault(fault))
+        Self::parse(path.into(), bytes).map_err(|fault| origin.fault(fault))
     }
 
     pub fn parse(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Fault> {
         let object = Object::parse(&bytes).map_err(|error| Fault::in_file(&path, error))?;
-        Ok(Self { path, digest: Digest::of(&bytes), bytes, object })
+        Ok(Self { path, digest: Digest::of(&bytes), bytes, object, image: None })
     }
 
     pub fn file_name(&self) -> std::borrow::Cow<'_, str> {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    Fault, Listing, MapOptions, Name, Origin,
+    Fault, Listing, MapOptions, Name, Origin, Release, Source,
     file::{self, Guard, MAX_DROP_IN_BYTES},
     search::is_mask,
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
@@ -62,29 +62,30 @@ impl Fragment {
         self.root.get(key)?.field(key).boolean().ok()
     }
 
-    /// The object's path and where it is set.
-    pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
-        let node = bytecode_node(&self.root)?;
-        Ok((node.origin.clone(), node.origin.resolve(node.field("bytecode").text()?)))
+    /// Where the object comes from, or `None` if the application is skipped on this kernel.
+    pub fn source(&self, kernel: &Release) -> Result<Option<Source>, Fault> {
+        Source::choose(&self.root, kernel)
     }
 
-    /// The `text` that this was parsed from, fit to be kept in another directory: it names its
-    /// object as `bytecode`, and its other paths are absolute. Every line keeps its number.
-    pub fn relocate(&self, text: &str, bytecode: &str) -> Result<String, Fault> {
-        let mut edits = vec![(bytecode_node(&self.root)?.span.clone(), bytecode.to_owned())];
+    /// The `text` that this was parsed from, fit to be kept in another directory: its paths are
+    /// absolute, but for a source whose file has a `copy` there. Every line keeps its number.
+    pub fn relocate(&self, text: &str, copy: Option<(&Source, &str)>) -> String {
+        let copy = copy.and_then(|(source, path)| Some((source.span.clone()?, path.to_owned())));
+        let mut edits = Vec::from_iter(copy);
         make_paths_absolute(&mut self.root.clone(), |span, path| edits.push((span, path.into())));
         edits.sort_by_key(|(span, _)| span.start);
+        edits.dedup_by_key(|(span, _)| span.start);
         let (mut relocated, mut copied) = (String::new(), 0);
         for (span, path) in edits {
             relocated += &text[copied..span.start];
             relocated += &quote(&path);
             copied = span.end;
         }
-        Ok(relocated + &text[copied..])
+        relocated + &text[copied..]
     }
 }
 
-/// Tells `changed` of each path but the object's: where it stood, and what it now is.
+/// Tells `changed` of each path: where it stood, and what it now is.
 fn make_paths_absolute(root: &mut Node, mut changed: impl FnMut(Range<usize>, &str)) {
     let mut resolve = |node: &mut Node, is_path: fn(&str) -> bool| {
         if let Value::Text(path) = &mut node.value
@@ -103,22 +104,18 @@ fn make_paths_absolute(root: &mut Node, mut changed: impl FnMut(Range<usize>, &s
     children(root, "maps")
         .filter_map(|map| map.get_mut("entries_file"))
         .for_each(|file| resolve(file, |_| true));
+    if let Some(bytecode) = root.get_mut("bytecode") {
+        const PATHS: &[&str] = &["path", "auth_file"];
+        resolve(bytecode, |_| true);
+        bytecode.fields_mut(PATHS).for_each(|file| resolve(file, |_| true));
+        let mappings = bytecode.get_mut("kernels").into_iter().flat_map(Node::items_mut);
+        mappings.flat_map(|it| it.fields_mut(PATHS)).for_each(|file| resolve(file, |_| true));
+    }
 }
 
 /// The values in the table under `key`.
 fn children<'a>(root: &'a mut Node, key: &str) -> impl Iterator<Item = &'a mut Node> + use<'a> {
     root.get_mut(key).and_then(Node::table_mut).into_iter().flat_map(Table::values_mut)
-}
-
-fn bytecode_node(root: &Node) -> Result<&Node, Fault> {
-    let missing =
-        |origin: &Origin| origin.fault("no bytecode is named\n  add: bytecode = \"NAME.bpf.o\"");
-    let node = root.get("bytecode").ok_or_else(|| missing(&root.origin))?;
-    if !matches!(node.value, Value::Table(_)) {
-        return Ok(node);
-    }
-    let path = node.fields("bytecode", &["path"])?.get("path");
-    Ok(path.ok_or_else(|| missing(&node.origin))?.node)
 }
 
 /// The merged files of one application, not yet checked against its object.
@@ -164,14 +161,17 @@ impl Definition {
             let mut root = fragment?.root;
             files.push(root.origin.file.to_path_buf());
             merge_entries(&mut merged.root, &mut root);
+            if let (Some(_), Some(base)) = (root.get("bytecode"), merged.root.table_mut()) {
+                base.remove("bytecode");
+            }
             overlay(&mut merged.root, root);
         }
         Ok(Self { name: name.clone(), files, merged })
     }
 
-    /// The object's path and where it is set.
-    pub fn bytecode(&self) -> Result<(Origin, PathBuf), Fault> {
-        self.merged.bytecode()
+    /// Where the object comes from, or `None` if the application is skipped on this kernel.
+    pub fn source(&self, kernel: &Release) -> Result<Option<Source>, Fault> {
+        self.merged.source(kernel)
     }
 
     /// The files that maps take their entries from.
@@ -179,7 +179,7 @@ impl Definition {
         let maps = self.merged.root.get("maps").and_then(|maps| maps.field("maps").table().ok());
         let files =
             maps.into_iter().flat_map(Table::values).filter_map(|map| map.get("entries_file"));
-        files.filter_map(|file| Some(file.origin.resolve(file.field("").text().ok()?))).collect()
+        files.filter_map(|file| file.field("").path().ok()).collect()
     }
 
     pub(crate) fn origin(&self) -> &Origin {
@@ -240,7 +240,7 @@ fn merge_entries(base: &mut Node, over: &mut Node) {
     }
 }
 
-/// Tables merge and all else replaces. `bytecode` has one key, so merging it replaces it too.
+/// Tables merge and all else replaces.
 fn overlay(base: &mut Node, over: Node) {
     let is_raw = |node: &Node| {
         matches!(&node.value, Value::Table(table)

@@ -12,6 +12,16 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    /// Reads `sha256:HEX`.
+    pub fn from_oci(text: &str) -> Result<Self, String> {
+        let digest = text.strip_prefix("sha256:").and_then(|hex| hex.parse().ok());
+        digest.ok_or_else(|| "a digest is sha256: and 64 hexadecimal digits".into())
+    }
+
+    pub fn to_oci(self) -> String {
+        format!("sha256:{self}")
+    }
+
     /// Enough of the digest to tell apart the files of one directory.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..12])

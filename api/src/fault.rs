@@ -54,6 +54,12 @@ impl Fault {
         Self::new(format!("{}: {message}", path.display()))
     }
 
+    /// Says where, unless nothing is wrong.
+    #[must_use]
+    pub fn at(self, origin: &Origin) -> Self {
+        if self.is_awaited { self } else { Self { message: origin.fault(&self).message, ..self } }
+    }
+
     #[must_use]
     pub fn awaited(self) -> Self {
         Self { is_awaited: true, ..self }

@@ -119,10 +119,8 @@ impl TryFrom<String> for Pattern {
             return Err(format!("an interface pattern may have at most {MAX_PATTERN_BYTES} bytes"));
         }
         let forbidden = |c: char| c.is_whitespace() || c.is_control() || "/:".contains(c);
-        let matcher = if let Some(regex) = text.strip_prefix('/').and_then(|t| t.strip_suffix('/'))
-        {
-            let regex = regex_lite::RegexBuilder::new(regex).size_limit(1 << 16).build();
-            Matcher::Regex(regex.map_err(|error| format!("invalid regex {text:?}: {error}"))?)
+        let matcher = if let Some(regex) = crate::slashed::regex(&text, false) {
+            Matcher::Regex(regex?)
         } else if text.is_empty() || text.contains(forbidden) || text.contains([',', '{']) {
             return Err(format!(
                 "{text:?} cannot name an interface\n  \

@@ -13,6 +13,7 @@ mod fault;
 pub mod file;
 pub mod findings;
 mod interfaces;
+mod kernel;
 mod link;
 pub mod log;
 mod maps;
@@ -20,8 +21,12 @@ pub mod members;
 pub mod metric;
 mod name;
 mod paths;
+mod reference;
+pub mod registries;
 mod search;
 mod settings;
+mod slashed;
+mod source;
 pub mod status;
 mod table;
 mod tree;
@@ -33,6 +38,7 @@ pub use digest::Digest;
 pub use entry::{EntryCodec, parse_value};
 pub use fault::{Fault, Origin};
 pub use interfaces::Interfaces;
+pub use kernel::Release;
 pub use link::{
     Group, Link, NamespaceHook, Netfilter, Netns, NetworkHook, NetworkLink, PerfEvent, Sampling,
     Target, Uprobe, UserCode, XdpMode,
@@ -40,6 +46,8 @@ pub use link::{
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;
 pub use paths::Paths;
+pub use reference::{Reference, Registry};
 pub use search::{Listing, application_of, list_names};
 pub use settings::Settings;
+pub use source::{Image, Place, Pull, Source};
 pub use table::{Entries, Table};

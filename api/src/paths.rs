@@ -51,6 +51,11 @@ impl Paths {
         self.root.join("etc/bpfapp/daemon.toml")
     }
 
+    /// The registry credentials of this instance.
+    pub fn auth_file(&self) -> PathBuf {
+        self.root.join("etc/bpfapp/auth.json")
+    }
+
     /// What a reboot empties.
     pub fn runtime(&self) -> PathBuf {
         self.root.join("run/bpfapp")

@@ -1,14 +1,15 @@
 //! `daemon.toml`.
 
-use std::{net::SocketAddr, path::Path, time::Duration};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use crate::{
     Fault, Fragment,
     file::Guard,
+    registries::Registries,
     tree::{Field, Node, Value},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// Apply drop-ins when they are saved, and not only on `reload`.
     pub watch: bool,
@@ -16,6 +17,9 @@ pub struct Settings {
     pub audit_interval: Duration,
     /// How long one load may take.
     pub load_timeout: Duration,
+    /// How long one pull may take.
+    pub pull_timeout: Duration,
+    pub registries: Arc<Registries>,
     /// Where Prometheus metrics are served, if anywhere.
     pub metrics_address: Option<SocketAddr>,
     /// How many series the maps of one application may have.
@@ -28,6 +32,8 @@ impl Default for Settings {
             watch: true,
             audit_interval: Duration::from_secs(10),
             load_timeout: Duration::from_secs(120),
+            pull_timeout: Duration::from_secs(300),
+            registries: Arc::default(),
             metrics_address: None,
             metrics_max_series: 10_000,
         }
@@ -43,7 +49,16 @@ impl Settings {
         let root = Node::parse(path, &Fragment::read_text(path, guard)?)?;
         let fields = root.fields(
             "the settings",
-            &["watch", "audit_interval", "load_timeout", "metrics_address", "metrics_max_series"],
+            &[
+                "watch",
+                "audit_interval",
+                "load_timeout",
+                "pull_timeout",
+                "metrics_address",
+                "metrics_max_series",
+                "registries",
+                "signatures",
+            ],
         )?;
         Ok(Self {
             watch: fields.read("watch", Field::boolean)?.unwrap_or(default.watch),
@@ -51,6 +66,8 @@ impl Settings {
                 .read("audit_interval", seconds)?
                 .unwrap_or(default.audit_interval),
             load_timeout: fields.read("load_timeout", seconds)?.unwrap_or(default.load_timeout),
+            pull_timeout: fields.read("pull_timeout", seconds)?.unwrap_or(default.pull_timeout),
+            registries: Registries::read(fields, guard)?.into(),
             metrics_address: fields.read("metrics_address", address)?,
             metrics_max_series: fields
                 .read("metrics_max_series", |field| field.integer(1, 1_000_000))?

@@ -21,6 +21,8 @@ pub struct Status {
     pub digest: String,
     /// `sha256:HEX` of the object that the files name, or empty.
     pub desired_digest: String,
+    /// The image that runs, as `NAME[:TAG]@sha256:HEX`, or empty.
+    pub image: String,
     /// The Unix time at which a change is reverted unless it has been confirmed.
     pub confirm_by: Option<u64>,
     pub programs: Vec<ProgramStatus>,

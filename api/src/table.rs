@@ -151,7 +151,7 @@ impl Builder<'_> {
     }
 
     fn add_file(&mut self, field: Field<'_, '_>, guard: Guard) -> Result<(), Fault> {
-        let path = field.node.origin.resolve(field.text()?);
+        let path = field.path()?;
         let bytes = file::read(&path, MAX_ENTRIES_BYTES, guard).map_err(|error| {
             let fault = field.node.origin.fault(format!("cannot read {}: {error}", path.display()));
             fault.passing_if(file::can_pass(&error))

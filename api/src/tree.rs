@@ -268,6 +268,10 @@ impl<'node> Field<'node, '_> {
         }
     }
 
+    pub fn path(self) -> Result<std::path::PathBuf, Fault> {
+        Ok(self.node.origin.resolve(self.text()?))
+    }
+
     /// One of the named values, in any letter case.
     pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Result<T, Fault> {
         let text = self.text().unwrap_or_default();

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use bpfapp_api::{
-    Application, Bytecode, Definition, Fault, Fragment, Name, Target, bus, file::unguarded,
+    Application, Bytecode, Definition, Fault, Fragment, Name, Place, Release, Source, Target, bus,
+    file::unguarded,
 };
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
@@ -21,12 +22,13 @@ fn merge(texts: &[&str]) -> Result<Definition, Fault> {
 fn bind(object: &str, texts: &[&str]) -> Result<Application, Fault> {
     let main = format!("bytecode = {:?}\n{}", example(object), texts[0]);
     let definition = merge(&[&[main.as_str()], &texts[1..]].concat())?;
-    Ok(Application::bind(
-        &definition,
-        &Bytecode::read(definition.bytecode()?, unguarded)?,
-        unguarded,
-    )?
-    .application)
+    let source = definition.source(&Release::new("6.1"))?.unwrap();
+    let bytecode = Bytecode::read(&source, source.fixed_file().unwrap(), unguarded)?;
+    Ok(Application::bind(&definition, &source, &bytecode, unguarded)?.application)
+}
+
+fn source(texts: &[&str], kernel: &str) -> Result<Option<Source>, Fault> {
+    merge(texts)?.source(&Release::new(kernel))
 }
 
 fn interfaces(keys: &str) -> bpfapp_api::Interfaces {
@@ -52,15 +54,63 @@ fn a_relative_path_starts_at_the_file_that_set_it() {
     let over = Fragment::parse(Path::new("/b/app.d/1.toml"), "bytecode = './x/new.o'");
     let main = Fragment::parse(Path::new("/a/app.toml"), "bytecode = { path = 'old.o' }");
     let definition = Definition::merge(&"app".parse().unwrap(), vec![main, over]).unwrap();
-    assert_eq!(definition.bytecode().unwrap().1, Path::new("/b/app.d/x/new.o"));
+    let source = definition.source(&Release::new("6.1")).unwrap().unwrap();
+    assert_eq!(source.place, Place::File("/b/app.d/x/new.o".into()));
+}
+
+#[test]
+fn an_override_replaces_all_of_bytecode() {
+    let pinned = format!("bytecode = {{ path = 'a.o', sha256 = '{}' }}", "0".repeat(64));
+    let source = source(&[&pinned, "bytecode.image = 'example.com/a'"], "6.1").unwrap().unwrap();
+    assert_eq!(source.image().unwrap().reference.to_string(), "example.com/a:latest");
+    assert_eq!(source.sha256, None);
+}
+
+#[test]
+fn a_path_is_expanded_only_beside_kernels() {
+    let path = |text| source(&[text], "6.1.0-rc2+x+").unwrap().unwrap().place;
+    assert_eq!(path("bytecode = '${KERNEL_X}'"), Place::File("/in/${KERNEL_X}".into()));
+    assert_eq!(
+        path(
+            "bytecode.kernels = [{ release = '6.1.0-rc2+x', path = '${KERNEL_VERSION}/${KERNEL_XYZ}$.${KERNEL_Z}' }]"
+        ),
+        Place::File("/in/6.1.0-rc2_x/6.1.0$.0".into())
+    );
+}
+
+#[test]
+fn a_fault_in_bytecode_is_found_whatever_the_kernel() {
+    let first = "{ release = '6.1', path = 'a.o' }";
+    for (keys, cause) in [
+        ("path = 'a.o', image = 'example.com/a'".into(), "not both"),
+        ("image = 'example.com/a', pull = 'sometimes'".into(), "pull must be one of"),
+        ("path = 'a.o', sha256 = 'abc'".into(), "64 hexadecimal"),
+        ("path = 'a.o', unmatched = 'skip'".into(), "without kernels"),
+        ("pull = 'never'".into(), "no bytecode is named"),
+        (format!("kernels = [{first}], sha256 = '{}'", "0".repeat(64)), "pins nothing"),
+        (format!("kernels = [{first}, {{ path = 'b.o' }}]"), "has no release"),
+        (format!("kernels = [{first}, {{ release = '7' }}]"), "has no path or image"),
+        (format!("kernels = [{first}, {{ release = '7.*', path = 'b.o' }}]"), "between slashes"),
+        (format!("kernels = [{first}, {{ release = '/(/', path = 'b.o' }}]"), "invalid regex"),
+        (format!("kernels = [{first}, {{ release = 7.1, path = 'b.o' }}]"), "text in quotes"),
+        (format!("kernels = [{first}], path = '${{KERNEL}}.o'"), "unknown variable"),
+        (format!("kernels = [{}]", [first; 1025].join(",")), "at most 1024"),
+    ] {
+        let fault = source(&[&format!("bytecode = {{ {keys} }}")], "6.1").unwrap_err();
+        assert!(
+            fault.message.starts_with("/in/0.toml:1: ") && fault.message.contains(cause),
+            "{fault}"
+        );
+    }
 }
 
 #[test]
 fn a_relocated_file_keeps_its_lines_and_its_targets() {
     let text = "bytecode = 'a.o' # why\n[[programs.p.links]]\ntarget = 'bin/x'\nnetns = 'blue'\n";
     let fragment = Fragment::parse(Path::new("/src/app.toml"), text).unwrap();
+    let source = fragment.source(&Release::new("6.1")).unwrap().unwrap();
     assert_eq!(
-        fragment.relocate(text, "kept/\"a\".o").unwrap(),
+        fragment.relocate(text, Some((&source, "kept/\"a\".o"))),
         "bytecode = \"kept/\\\"a\\\".o\" # why\n[[programs.p.links]]\ntarget = \"/src/bin/x\"\nnetns = 'blue'\n"
     );
 }

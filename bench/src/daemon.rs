@@ -48,6 +48,14 @@ impl DropIn {
         Self::new(&format!("app-{number}"), object, &link)
     }
 
+    /// The same with its object from `image`, if there is one.
+    pub fn pulled(mut self, image: Option<&str>) -> Self {
+        if let (Some(image), Some(end)) = (image, self.text.find('\n')) {
+            self.text.replace_range(..end, &format!("bytecode.image = {image:?}"));
+        }
+        self
+    }
+
     pub fn with_entries(mut self, file: &Path) -> Self {
         self.text += &format!("[maps.state]\nentries_file = {file:?}\n");
         self
@@ -61,7 +69,7 @@ impl DropIn {
 }
 
 /// Killed on drop.
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -107,6 +115,11 @@ impl Daemon {
     pub fn ctl(&self, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new(sandbox::built("bpfappctl")?);
         process::run(command.arg("--root").arg(self.root.path()).args(arguments))
+    }
+
+    pub fn set_settings(&self, text: &str) -> Result<()> {
+        fs::write(self.root.path().join("etc/bpfapp/daemon.toml"), text)?;
+        self.ctl(&["reload"]).map(drop)
     }
 
     /// Calls `Apply` on the held connection.

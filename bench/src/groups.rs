@@ -3,6 +3,7 @@
 pub mod attach;
 pub mod chains;
 pub mod idle;
+pub mod images;
 pub mod maps;
 pub mod packets;
 pub mod scale;

@@ -53,6 +53,8 @@ enum Group {
     Chains,
     /// Filling a large map, and dumping it
     Maps,
+    /// Objects from a registry, cached and pulled
+    Images,
 }
 
 fn main() -> Result<()> {
@@ -78,6 +80,7 @@ fn main() -> Result<()> {
             Group::Packets => groups::packets::run(&daemon, sampler, options.plot.as_deref()),
             Group::Veth => groups::veth::run(&daemon, sampler),
             Group::Maps => groups::maps::run(&daemon, sampler, options.entries),
+            Group::Images => groups::images::run(&daemon, sampler),
             Group::Chains => groups::chains::run(&daemon, sampler),
         };
         println!("{}", table.inspect_err(|_| daemon.print_log_tail())?);

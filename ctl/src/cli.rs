@@ -108,11 +108,7 @@ pub enum Command {
         apps: Vec<Name>,
     },
     /// Validate drop-ins against their objects, without root or the daemon
-    Check {
-        /// NAME.toml; the overrides in NAME.d beside it are merged in
-        #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
-        files: Vec<PathBuf>,
-    },
+    Check(Check),
     /// Print an application's merged drop-in, with the source of each value
     Cat {
         /// The application's name
@@ -127,6 +123,9 @@ pub enum Command {
     /// Work with an application's maps
     #[command(subcommand)]
     Map(MapCommand),
+    /// Push objects to a registry, and look at images there
+    #[command(subcommand)]
+    Image(ImageCommand),
     /// Print the records of a ring or perf buffer as they come
     Events(Events),
     /// Show how often each program runs and how long it takes
@@ -157,6 +156,51 @@ pub enum Command {
         #[arg(value_hint = ValueHint::DirPath)]
         dir: PathBuf,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// NAME.toml; the overrides in NAME.d beside it are merged in [default with --kernel: all that are installed]
+    #[arg(required_unless_present = "kernel", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// Choose objects as on the kernel whose `uname -r` this is
+    #[arg(long, value_name = "RELEASE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub kernel: Option<String>,
+    /// Pull no image, and check only what needs none
+    #[arg(long)]
+    pub offline: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ImageCommand {
+    /// Make an image of an object, push it, and print its name with its digest
+    Push {
+        /// An object file, or ARCH=FILE for each of several architectures, such as arm64=a.bpf.o
+        #[arg(required = true, value_name = "OBJECT", value_hint = ValueHint::FilePath)]
+        objects: Vec<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Show an image's digest, signer, programs and maps
+    Inspect {
+        #[command(flatten)]
+        target: Target,
+        /// The architecture to take from an index [default: this machine's]
+        #[arg(long)]
+        arch: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// REGISTRY/NAME[:TAG]
+    pub image: String,
+    /// Take the login from this auth.json, and from no other
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub auth_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use bpfapp_api::{
-    Application, Bytecode, Definition, Fragment,
+    Application, Bytecode, Definition, Fragment, Release,
     file::{self, MAX_OBJECT_BYTES, unguarded},
 };
 use bpfapp_object::{Global, Kind, Object, Program, Role, map_type_name};
@@ -97,7 +97,10 @@ fn is_valid(bytecode: &Bytecode, program: &Program, links: &str) -> bool {
     let text = format!("bytecode = \"-\"\nprograms.{}.links = {links}", key(&program.name));
     let fragments = vec![Fragment::parse(Path::new("trial.toml"), &text)];
     let definition = "trial".parse().ok().and_then(|name| Definition::merge(&name, fragments).ok());
-    definition.is_some_and(|definition| Application::bind(&definition, bytecode, unguarded).is_ok())
+    definition.is_some_and(|definition| {
+        let source = definition.source(&Release::new("")).ok().flatten();
+        source.is_some_and(|it| Application::bind(&definition, &it, bytecode, unguarded).is_ok())
+    })
 }
 
 fn example_link(program: &Program) -> Option<&'static str> {

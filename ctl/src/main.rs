@@ -1,14 +1,17 @@
 //! `bpfappctl`: inspects and changes the applications that `bpfappd` runs.
 
+mod check;
 mod cli;
 mod client;
 mod events;
+mod image;
 mod init;
 mod inspect;
 mod offline;
 mod online;
 mod output;
 mod password_agent;
+mod progress;
 mod render;
 mod service;
 mod wait;
@@ -19,7 +22,7 @@ use anyhow::{Context, Result};
 use bpfapp_api::Paths;
 use clap::Parser;
 
-use cli::{Cli, Command, MapCommand};
+use cli::{Cli, Command, ImageCommand, MapCommand};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -94,7 +97,13 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Top(arguments) => block_on(inspect::top(paths, arguments)),
         Command::Doctor { json } => block_on(inspect::doctor(paths, json)),
         Command::Plan { file, json } => block_on(online::plan(paths, &file, json)),
-        Command::Check { files } => offline::check(&files),
+        Command::Check(arguments) => check::check(paths, &arguments),
+        Command::Image(ImageCommand::Push { objects, target }) => {
+            image::push(paths, &objects, &target)
+        }
+        Command::Image(ImageCommand::Inspect { target, arch, json }) => {
+            image::inspect(paths, &target, arch.as_deref(), json)
+        }
         Command::Cat { app } => offline::cat(paths, &app),
         Command::Init { object } => init::init(&object),
         Command::Completions { shell } => offline::completions(shell),

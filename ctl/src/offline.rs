@@ -1,34 +1,16 @@
 //! The commands that only read files.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
-use bpfapp_api::{Application, Definition, Listing, Name, Paths, file::unguarded};
+use bpfapp_api::{Definition, Listing, Name, Paths, file::unguarded};
 use clap::CommandFactory;
 
 use crate::{
     Outcome,
     cli::Cli,
-    output::{complain, one_line, print, to_stderr},
+    output::{complain, one_line, print},
 };
-
-pub fn check(files: &[PathBuf]) -> Result<Outcome> {
-    let mut failed = false;
-    for file in files {
-        match Application::check(file) {
-            Ok(_) => print(&format!("{}: ok\n", one_line(file.display())))?,
-            Err(fault) => {
-                // With no prefix, so that editors recognise FILE:LINE.
-                to_stderr(&format!("{fault}\n"));
-                failed = true;
-            }
-        }
-    }
-    Ok(Outcome::failure_if(failed))
-}
 
 pub fn cat(paths: &Paths, app: &Name) -> Result<Outcome> {
     let listing = Listing::find(paths, app)?;

@@ -11,10 +11,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use bpfapp_api::{
-    Fragment, Listing, Name, Paths,
+    Fragment, Listing, Name, Paths, Release,
     bus::{ApplyOptions, Json},
     file::unguarded,
-    status::Status,
+    status::{State, Status},
 };
 
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     cli::Entry,
     client::{Error, connect},
     output::{complain, print, to_stderr},
-    render,
+    progress, render,
 };
 
 pub async fn status(paths: &Paths, app: Option<Name>, json: bool) -> Result<Outcome> {
@@ -39,7 +39,17 @@ pub async fn status(paths: &Paths, app: Option<Name>, json: bool) -> Result<Outc
 }
 
 pub async fn reload(paths: &Paths, force: bool) -> Result<Outcome> {
-    let Json(statuses) = connect(paths).await?.reload(force).await.map_err(Error::from)?;
+    let manager = connect(paths).await?;
+    let Json(mut statuses) = manager.reload(force).await.map_err(Error::from)?;
+    let lacking =
+        statuses.iter().filter(|it| it.state != State::Disabled && it.desired_digest.is_empty());
+    let lacking = Vec::from_iter(lacking.map(|status| &*status.name));
+    if !lacking.is_empty() {
+        progress::await_pulls(&manager).await.map_err(Error::from)?;
+        // This comes after the passes that the pulls have woken. It fails if one has gone meanwhile.
+        let _ = manager.settle(&lacking).await;
+        statuses = manager.describe(&[]).await.map_err(Error::from)?.0;
+    }
     print(&render::table(&statuses))?;
     to_stderr(&render::messages(&statuses));
     Ok(outcome(&statuses))
@@ -56,16 +66,18 @@ pub async fn apply(
     let confirm_usec = confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
     let options =
         ApplyOptions { runtime: Some(runtime), force: Some(force), confirm_usec, ..options };
-    let Json(status) =
-        connect(paths).await?.apply(&name, &text, options).await.map_err(Error::from)?;
+    let manager = connect(paths).await?;
+    let applied = progress::showing(&manager, &name, manager.apply(&name, &text, options));
+    let Json(status) = applied.await.map_err(Error::from)?;
     warn_of_overrides_left(&std::path::absolute(file)?, &status);
     report(&status)
 }
 
 pub async fn plan(paths: &Paths, file: &Path, json: bool) -> Result<Outcome> {
     let (name, text, options) = submission(file)?;
-    let Json(plan) =
-        connect(paths).await?.plan(&name, &text, options).await.map_err(Error::from)?;
+    let manager = connect(paths).await?;
+    let planned = progress::showing(&manager, &name, manager.plan(&name, &text, options));
+    let Json(plan) = planned.await.map_err(Error::from)?;
     let text = if json {
         serde_json::to_string_pretty(&plan)? + "\n"
     } else {
@@ -95,7 +107,8 @@ fn submission(file: &Path) -> Result<(Name, String, ApplyOptions)> {
 
 /// The daemon may not see what we see, in a private /tmp for example. If this fails, it says why.
 fn open_object(file: &Path, text: &str) -> Option<File> {
-    let (_, object) = Fragment::parse(file, text).and_then(|fragment| fragment.bytecode()).ok()?;
+    let source = Fragment::parse(file, text).ok()?.source(&Release::running().ok()?).ok()??;
+    let object = source.fixed_file()?;
     object.is_file().then(|| File::open(object).ok())?
 }
 

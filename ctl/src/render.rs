@@ -67,6 +67,7 @@ pub fn detail(status: &Status) -> String {
     section("Message", if_set(&status.message));
     section("Files", status.files.iter().map(one_line).collect());
     section("Hides", status.hidden.iter().map(one_line).collect());
+    section("Image", if_set(&status.image));
     section("Running", if_set(&status.digest));
     if status.desired_digest != status.digest {
         section("Desired", if_set(&status.desired_digest));

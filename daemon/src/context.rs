@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use bpfapp_api::{Fault, Name, Paths, Settings, list_names, status::Status};
+use bpfapp_api::{Fault, Name, Paths, Release, Settings, list_names, status::Status};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
 use tracing::warn;
@@ -11,6 +11,7 @@ use crate::{
     board::{Board, Entry},
     disk::exclude_writers,
     hooks::Hooks,
+    images::{Pulls, Trust},
     jobs::{Cause, Jobs},
     metrics::Listener,
     network::Network,
@@ -31,6 +32,9 @@ pub struct Context {
     pub paths: Paths,
     pub pins: Pins,
     pub store: Store,
+    pub trust: Trust,
+    pub pulls: Pulls,
+    pub kernel: Release,
     pub workers: Arc<Workers>,
     pub units: Arc<Units>,
     pub hooks: Hooks,
@@ -62,6 +66,9 @@ impl Context {
             network: Network::new(jobs.clone())?,
             watcher: Watcher::new()?,
             store: Store::new(&paths),
+            trust: Trust::default(),
+            pulls: Pulls::default(),
+            kernel: Release::running().map_err(std::io::Error::other)?,
             board: Board::new(),
             records: Records::default(),
             metrics: Listener::default(),
@@ -87,13 +94,17 @@ impl Context {
     }
 
     pub fn settings(&self) -> Settings {
-        *self.settings.borrow()
+        self.settings.borrow().clone()
     }
 
     /// Bad settings leave the present ones in force: they must not keep a firewall from starting.
     pub fn read_settings(&self) -> Result<(), Fault> {
         let read = Settings::read(&self.paths.settings(), exclude_writers);
-        let read = read.map(|settings| self.settings.send_modify(|present| *present = settings));
+        let read = read.and_then(|settings| {
+            self.trust.set(&settings.registries, &self.store)?;
+            self.settings.send_replace(settings);
+            Ok(())
+        });
         self.workers.set_timeout(self.settings().load_timeout);
         let read = read.and_then(|()| self.metrics.set(self.settings().metrics_address));
         read.inspect_err(|fault| warn!("{fault}"))
@@ -175,15 +186,16 @@ impl Context {
     /// Gives back what the last passes used.
     pub fn tidy(&self) {
         if let Some(_alone) = self.activity.try_write() {
-            let mut in_use = Vec::new();
+            let (mut in_use, mut images) = (Vec::new(), Vec::new());
             for entry in self.board.all() {
                 let report = entry.report.lock();
+                images.extend(report.desired_image.clone());
                 in_use.extend(report.version.iter().map(|version| version.record.clone()));
                 in_use.extend(
                     report.trial.iter().filter_map(|trial| self.store.record(trial.before?).ok()),
                 );
             }
-            self.store.collect(in_use);
+            self.store.collect(in_use, images);
             self.hooks.tidy();
             crate::version::sharing::sweep_marks(self);
         }

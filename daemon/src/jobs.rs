@@ -29,8 +29,8 @@ impl Cause {
     pub const REVERT: Self = Self(32);
     /// What `unload --all` has unloaded may be loaded again.
     pub const RESUME: Self = Self(64);
-    /// A map that it shares may have come, changed or gone.
-    pub const OWNER: Self = Self(128);
+    /// A pull has ended, or a map that it shares may have come, changed or gone.
+    pub const AWAITED: Self = Self(128);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 == other.0

@@ -11,6 +11,7 @@ mod context;
 mod disk;
 mod events;
 mod hooks;
+mod images;
 mod inspect;
 mod instance;
 mod jobs;

@@ -11,7 +11,7 @@ use crate::{Hook, paths};
 /// A drop-in; its `Display` is the file. Keys and values are given as TOML.
 #[derive(Clone)]
 pub struct App {
-    bytecode: PathBuf,
+    bytecode: String,
     auto_attach: bool,
     globals: BTreeMap<String, String>,
     programs: Vec<(String, Vec<String>)>,
@@ -21,7 +21,7 @@ pub struct App {
 impl App {
     pub fn new(bytecode: impl Into<PathBuf>) -> Self {
         Self {
-            bytecode: bytecode.into(),
+            bytecode: quoted(bytecode.into()),
             auto_attach: false,
             globals: BTreeMap::new(),
             programs: Vec::new(),
@@ -49,8 +49,13 @@ impl App {
     }
 
     pub fn bytecode(mut self, path: impl Into<PathBuf>) -> Self {
-        self.bytecode = path.into();
+        self.bytecode = quoted(path.into());
         self
+    }
+
+    /// The same drop-in with these keys in `bytecode`.
+    pub fn source(self, keys: &str) -> Self {
+        Self { bytecode: format!("{{ {keys} }}"), ..self }
     }
 
     /// The same drop-in with another fixture as its object.
@@ -105,9 +110,13 @@ impl App {
     }
 }
 
+fn quoted(path: PathBuf) -> String {
+    format!("'{}'", path.display())
+}
+
 impl Display for App {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "bytecode = '{}'", self.bytecode.display())?;
+        writeln!(f, "bytecode = {}", self.bytecode)?;
         if self.auto_attach {
             writeln!(f, "auto_attach = true")?;
         }

@@ -115,6 +115,14 @@ impl fmt::Display for Outcome {
     }
 }
 
+/// Keeps this machine's proxies and logins from a program that talks to registries.
+pub(crate) fn without_network_settings(command: &mut Command) -> &mut Command {
+    let names = ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "REGISTRY_AUTH_FILE"];
+    names
+        .iter()
+        .fold(command, |command, name| command.env_remove(name).env_remove(name.to_lowercase()))
+}
+
 #[track_caller]
 pub fn ip(arguments: &str) -> String {
     tool("ip", arguments)

@@ -9,7 +9,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 
-use crate::{Process, eventually, paths, sys};
+use crate::{Process, command::without_network_settings, eventually, paths, sys};
 
 pub(crate) struct Daemon(Child);
 
@@ -31,7 +31,9 @@ impl Daemon {
     pub fn command(root: &Path) -> Command {
         let mut command = Command::new(paths::program("bpfappd"));
         command.arg("--root").arg(root);
-        command.env_remove("JOURNAL_STREAM").env_remove("NOTIFY_SOCKET");
+        without_network_settings(&mut command)
+            .env_remove("JOURNAL_STREAM")
+            .env_remove("NOTIFY_SOCKET");
         command
     }
 

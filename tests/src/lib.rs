@@ -23,6 +23,7 @@ mod netns;
 pub mod paths;
 mod pins;
 mod process;
+pub mod registry;
 mod rig;
 mod sandbox;
 mod status;

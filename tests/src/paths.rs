@@ -16,6 +16,11 @@ pub fn program(name: &str) -> PathBuf {
     built(profile.join(name), "cargo build --workspace")
 }
 
+/// A program of someone else's that is not installed on the machine.
+pub fn tool(name: &str) -> PathBuf {
+    built(work_tree().join("target/tools").join(name), "scripts/install-test-tools")
+}
+
 /// The object of `tests/bpf/NAME.bpf.c`.
 pub fn fixture(name: &str) -> PathBuf {
     object("tests", name, "make -C ebpf fixtures")

@@ -16,6 +16,7 @@ use nix::{
 
 use crate::{
     Outcome, Process, Running, Status,
+    command::without_network_settings,
     daemon::Daemon,
     files, paths,
     sandbox::{SCRATCH, Sandbox},
@@ -168,7 +169,7 @@ impl Rig {
     pub fn ctl_command(&self, arguments: &str) -> Command {
         let mut command = Command::new(paths::program("bpfappctl"));
         command.arg("--root").arg(&self.root).args(arguments.split_whitespace());
-        command.current_dir(self.scratch(""));
+        without_network_settings(&mut command).current_dir(self.scratch(""));
         command
     }
 

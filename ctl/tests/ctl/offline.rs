@@ -1,9 +1,17 @@
 use std::os::unix::fs::symlink;
 
-use bpfapp_api::Application;
+use bpfapp_api::{Application, Bytecode, Definition, Listing, Release, file::unguarded};
 use bpfapp_object::Object;
 
 use crate::{Ran, Root, closed_pipe, fixture};
+
+fn bind(file: &std::path::Path) -> Application {
+    let (name, listing) = Listing::of_file(file).unwrap();
+    let definition = Definition::read(&name, &listing, unguarded).unwrap();
+    let source = definition.source(&Release::new("6.1")).unwrap().unwrap();
+    let bytecode = Bytecode::read(&source, source.fixed_file().unwrap(), unguarded).unwrap();
+    Application::bind(&definition, &source, &bytecode, unguarded).unwrap().application
+}
 
 #[test]
 fn check_reports_every_file_and_merges_overrides() {
@@ -35,7 +43,7 @@ fn init_shows_initial_values_that_can_be_uncommented() {
     let uncommented = starter.replace("\n# ", "\n");
     uncommented.parse::<toml::Table>().unwrap();
     root.write("app.toml", uncommented);
-    let application = Application::check(&root.path("app.toml")).unwrap();
+    let application = bind(&root.path("app.toml"));
     assert_eq!(application.links().count(), 1);
     let object = Object::parse(&std::fs::read(path).unwrap()).unwrap();
     for global in object.globals.iter().filter(|global| global.settable) {
@@ -53,7 +61,7 @@ fn init_links_only_programs_whose_sections_name_a_target() {
     let root = Root::new();
     let linked = |text: &str| {
         root.write("app.toml", text);
-        let application = Application::check(&root.path("app.toml")).unwrap();
+        let application = bind(&root.path("app.toml"));
         application.links().map(|(name, ..)| name).collect::<Vec<_>>().join(" ")
     };
     let starter = root.run(&["init", &fixture(&root, "sections")]).succeeds();

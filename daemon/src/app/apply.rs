@@ -1,6 +1,7 @@
 //! `apply` and `remove`: an application's file in a control directory, and its copy of the object.
 
 use std::{
+    ffi::OsString,
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -8,7 +9,7 @@ use std::{
 };
 
 use bpfapp_api::{
-    Bytecode, Definition, Fault, Fragment, Listing, Name,
+    Bytecode, Definition, Fault, Fragment, Listing, Name, Release, Source,
     bus::{ApplyOptions, Error},
 };
 
@@ -17,9 +18,11 @@ use super::{
     control::refused,
     files::{Desired, read_fragment},
     no_such_application,
+    pulling::{Attempt, Request},
 };
 use crate::{
     disk::{self, exclude_writers},
+    images,
     jobs::Cause,
     pins,
     store::{Candidate, Record},
@@ -27,52 +30,75 @@ use crate::{
 
 /// A drop-in and its object, as they came.
 pub struct Submission<'a> {
-    pub text: &'a str,
-    pub fragment: Fragment,
-    pub bytecode: Arc<Bytecode>,
+    text: &'a str,
+    fragment: Fragment,
+    /// The object, if it is a file of which a copy is kept.
+    object: Option<(Source, Arc<Bytecode>)>,
 }
 
 /// A submission as it would be kept, with the overrides that apply to it.
 pub struct Merged {
     text: String,
-    copy: PathBuf,
+    copy: Option<(PathBuf, Arc<Bytecode>)>,
     listing: Listing,
-    pub candidate: Candidate,
+    pulled: Option<Request>,
+    /// `None` if it is skipped on this kernel.
+    pub candidate: Option<Candidate>,
     pub may_run: bool,
 }
 
 impl<'a> Submission<'a> {
     pub fn read(
         text: &'a str,
-        source: &Path,
+        file: &Path,
         object: Option<zbus::OwnedFd>,
+        kernel: &Release,
     ) -> Result<Self, Error> {
-        if !source.is_absolute() {
+        if !file.is_absolute() {
             return Err(Error::InvalidArgument(format!(
-                "the source {source:?} is not an absolute path"
+                "the source {file:?} is not an absolute path"
             )));
         }
-        let fragment = Fragment::parse(source, text).map_err(refused)?;
-        let bytecode = fragment.bytecode().and_then(|at| match object {
-            Some(object) => {
-                Bytecode::read_open(at, &File::from(std::os::fd::OwnedFd::from(object)))
-            }
-            None => Bytecode::read(at, exclude_writers),
+        let object = object.map(|object| File::from(std::os::fd::OwnedFd::from(object)));
+        let submission = Self::new(text, file, kernel, |source, path| match &object {
+            Some(object) => Bytecode::read_open(source, path, object).map(Arc::new),
+            None => Bytecode::read(source, path, exclude_writers).map(Arc::new),
         });
-        Ok(Submission { text, fragment, bytecode: bytecode.map_err(refused)?.into() })
+        let submission = submission.map_err(refused)?;
+        if object.is_some() && submission.object.is_none() {
+            let message =
+                "an object is given, but bytecode names no one file for it to stand in for";
+            return Err(Error::InvalidArgument(message.into()));
+        }
+        Ok(submission)
     }
 
-    /// Writes nothing.
+    /// `read` gives the object at a path that `text` names.
+    pub fn new(
+        text: &'a str,
+        file: &Path,
+        kernel: &Release,
+        read: impl FnOnce(&Source, &Path) -> Result<Arc<Bytecode>, Fault>,
+    ) -> Result<Self, Fault> {
+        let fragment = Fragment::parse(file, text)?;
+        let source = fragment.source(kernel)?;
+        let bytecode =
+            source.as_ref().and_then(|it| Some(read(it, it.fixed_file()?))).transpose()?;
+        Ok(Self { text, fragment, object: source.zip(bytecode) })
+    }
+
+    /// Writes no drop-in, but may pull an image into the store.
     pub fn merge(
         &self,
         name: &Name,
         file: &Path,
         context: &crate::context::Context,
     ) -> Result<Merged, Fault> {
-        let Submission { text, fragment, bytecode } = self;
-        let copy = object_copy(name, bytecode);
-        let text = fragment.relocate(text, &copy)?;
-        let copy = file.with_file_name(copy);
+        let Submission { text, fragment, object } = self;
+        let copy = object.as_ref().map(|(source, it)| (source, object_copy(name, it), it.clone()));
+        let text =
+            fragment.relocate(text, copy.as_ref().map(|(source, path, _)| (*source, &**path)));
+        let copy = copy.map(|(_, path, bytecode)| (file.with_file_name(path), bytecode));
 
         let mut listing = Listing::find(&context.paths, name)?;
         // Of the files in control directories, only a weaker one will be left.
@@ -87,12 +113,19 @@ impl<'a> Submission<'a> {
         let may_run =
             Definition::disabled_by(&fragments).is_none() && !context.is_disabled_at_boot(name);
         let definition = Definition::merge(name, fragments)?;
-        let overridden = Some(definition.bytecode()?).filter(|(_, path)| *path != copy);
-        let overridden = overridden.map(|at| Bytecode::read(at, exclude_writers)).transpose()?;
-        let candidate =
-            Candidate::bind(&definition, overridden.map_or(bytecode.clone(), Arc::new))?;
-
-        Ok(Merged { text, copy, listing, candidate, may_run })
+        let bind = |source: Source| {
+            let bytecode = match copy.as_ref().filter(|(path, _)| source.fixed_file() == Some(path))
+            {
+                Some((_, bytecode)) => bytecode.clone(),
+                None => images::obtain(context, name, &source)?.into(),
+            };
+            Candidate::bind(&definition, &source, bytecode)
+        };
+        let source = definition.source(&context.kernel)?;
+        let image = source.as_ref().and_then(Source::image);
+        let pulled = image.map(|image| Request::new(image, &definition, context));
+        let candidate = source.map(bind).transpose()?;
+        Ok(Merged { text, copy, listing, pulled, candidate, may_run })
     }
 }
 
@@ -101,7 +134,7 @@ impl App {
         let lasting = options.runtime != Some(true);
         let file = self.applied_file(!lasting || options.confirm_usec.is_some());
         let source = options.source.map_or(file.clone(), PathBuf::from);
-        let submission = Submission::read(text, &source, options.object)?;
+        let submission = Submission::read(text, &source, options.object, &self.context.kernel)?;
         let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
         let outcome = match options.confirm_usec {
             Some(time) => self.start_trial(
@@ -162,11 +195,15 @@ impl App {
         file: &Path,
         cause: Cause,
     ) -> Result<bool, Fault> {
-        let bytecode = &submission.bytecode;
-        let Merged { text, copy, listing, candidate, may_run } =
+        let Merged { text, copy, listing, pulled, candidate, may_run } =
             submission.merge(&self.name, file, &self.context)?;
+        let Some(candidate) = candidate else {
+            return disk::write(file, text.as_bytes()).map(|()| false).map_err(unwritable(file));
+        };
         let draft = self.draft_of(&candidate.record, file);
-        disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
+        if let Some((copy, bytecode)) = copy {
+            disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
+        }
         disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
         let runs = match may_run.then(|| self.install(&candidate, true, cause)) {
             Some(Err(fault)) if !fault.is_awaited => return Err(fault),
@@ -175,7 +212,9 @@ impl App {
         (disk::rename(&draft, file).map_err(unwritable(file)))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
         self.files.accept(listing);
-        self.report().desired_bytecode = Some(candidate.bytecode.digest);
+        self.pull = pulled.map(Attempt::succeeded);
+        let mut report = self.report();
+        (report.desired_bytecode, report.desired_image) = (Some(candidate.bytecode.digest), None);
         Ok(runs)
     }
 
@@ -246,9 +285,10 @@ impl App {
         }
         if !file.exists() {
             let _ = pins::remove(&objects);
-        } else if let Ok((_, named)) = read_fragment(&file).and_then(|fragment| fragment.bytecode())
-        {
-            disk::sweep(&objects, |copy| named.starts_with(objects.join(copy)));
+        } else if let Ok(text) = Fragment::read_text(&file, exclude_writers) {
+            let path_of =
+                |copy: &OsString| format!("{}/{}/", objects_of(&self.name), copy.display());
+            disk::sweep(&objects, |copy| text.contains(&path_of(copy)));
         }
     }
 }

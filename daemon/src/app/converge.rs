@@ -7,11 +7,12 @@ use bpfapp_api::{Bytecode, Fault};
 use super::{
     App, Report,
     files::{Desired, Files},
+    pulling::{Obtained, Request},
 };
 use crate::{
     context::Context,
-    disk::exclude_writers,
     hooks::Member,
+    images,
     jobs::Cause,
     store::Candidate,
     version::{Version, retire, sharing},
@@ -72,31 +73,67 @@ impl App {
         }
     }
 
-    /// The version that the files declare, if they declare one.
-    pub(super) fn declared(&self) -> Result<Option<Candidate>, Fault> {
-        let bytecode = match &self.desired {
-            Some(Desired::Defined(definition)) => (definition.bytecode())
-                .and_then(|at| Bytecode::read(at, exclude_writers))
-                .map(|bytecode| (definition, bytecode)),
+    /// The version that the files declare, if it can be had now. Then, why a pull has yet to confirm
+    /// or to bring it.
+    pub(super) fn declared(
+        &mut self,
+        cause: Cause,
+    ) -> (Result<Option<Candidate>, Fault>, Option<Fault>) {
+        let chosen = match &self.desired {
+            Some(Desired::Defined(definition)) => (definition.source(&self.context.kernel))
+                .map(|source| source.map(|source| (definition.clone(), source))),
             Some(Desired::Broken(fault)) => Err(fault.clone()),
-            _ => return Ok(None),
+            _ => Ok(None),
         };
-        self.report().desired_bytecode =
-            bytecode.as_ref().ok().map(|(_, bytecode)| bytecode.digest);
-        let (definition, bytecode) = bytecode?;
-        Candidate::bind(definition, bytecode.into()).map(Some)
+        let (definition, source) = match chosen {
+            Ok(Some(chosen)) => chosen,
+            Ok(None) => return (Ok(None), None),
+            Err(fault) => {
+                self.report().desired_bytecode = None;
+                return (Err(fault), None);
+            }
+        };
+        self.report().desired_image = source.image().map(|image| image.reference.clone());
+        let (bytecode, pending) = match source.image() {
+            Some(image) => {
+                let request = Request::new(image, &definition, &self.context);
+                let Obtained { bytecode, pending } = self.obtain_image(&request, cause);
+                (Ok(bytecode), pending.map(|fault| fault.at(&source.origin)))
+            }
+            None => {
+                self.pull = None;
+                (images::obtain(&self.context, &self.name, &source).map(Some), None)
+            }
+        };
+        let known = bytecode.as_ref().ok().and_then(Option::as_ref).filter(|_| pending.is_none());
+        self.report().desired_bytecode = known.map(|bytecode| bytecode.digest);
+        let bind = |bytecode: Bytecode| Candidate::bind(&definition, &source, bytecode.into());
+        (bytecode.and_then(|bytecode| bytecode.map(bind).transpose()), pending)
+    }
+
+    fn install_declared(&mut self, strict: bool, cause: Cause) -> Result<(), Fault> {
+        let (declared, pending) = self.declared(cause);
+        let installed = declared.and_then(|candidate| {
+            candidate.map(|it| self.install_candidate(&it, strict, cause)).transpose()
+        });
+        self.is_unconfirmed = pending.is_some() && matches!(installed, Ok(Some(())));
+        pending.map_or(installed.map(drop), Err)
     }
 
     /// With `strict`, a version other than the last good one must attach everywhere.
-    fn install_declared(&mut self, strict: bool, cause: Cause) -> Result<(), Fault> {
-        let Some(candidate) = self.declared()? else { return Ok(()) };
+    fn install_candidate(
+        &mut self,
+        candidate: &Candidate,
+        strict: bool,
+        cause: Cause,
+    ) -> Result<(), Fault> {
         let is_last_good = || {
             self.context
                 .store
                 .last_good(&self.name)
                 .is_ok_and(|good| good.digest == candidate.record.digest)
         };
-        self.install(&candidate, strict && !is_last_good(), cause)
+        self.install(candidate, strict && !is_last_good(), cause)
     }
 
     /// Loads the last good version if no whole one runs.
@@ -112,8 +149,8 @@ impl App {
             _ => store.last_good(&self.name).ok(),
         };
         let Some(record) = record else { return };
-        if let Err(fault) =
-            store.candidate(record).and_then(|candidate| self.install(&candidate, false, cause))
+        if let Err(fault) = images::revive(&self.context, record)
+            .and_then(|candidate| self.install(&candidate, false, cause))
         {
             // The declared version may still be had from its own files.
             self.refusal.get_or_insert(fault.clone().passing_if(!fault.is_awaited));
@@ -123,7 +160,7 @@ impl App {
 
     pub(super) fn unload(&mut self) {
         let Context { pins, store, units, .. } = &*self.context.clone();
-        self.refusal = None;
+        (self.refusal, self.pull) = (None, None);
         // The units that depend on it go first.
         let stopped = if self.current().is_some() { units.stop(&self.name) } else { Ok(()) };
         let unloaded = stopped.and_then(|()| {

@@ -4,6 +4,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -20,10 +21,10 @@ const GRACE: Duration = Duration::from_secs(2);
 /// What the files say.
 pub enum Desired {
     Gone,
-    /// Masked or disabled, and by what.
+    /// Masked, disabled or skipped, and by what.
     Off(String),
     Broken(Fault),
-    Defined(Definition),
+    Defined(Arc<Definition>),
     /// What runs, so the definition need not be kept.
     Met,
 }
@@ -43,7 +44,9 @@ impl Desired {
         let fragments = Definition::fragments(listing, read);
         match Definition::disabled_by(&fragments) {
             Some(origin) => Self::Off(format!("disabled by {origin}")),
-            None => Definition::merge(name, fragments).map_or_else(Self::Broken, Self::Defined),
+            None => Definition::merge(name, fragments)
+                .map(Arc::new)
+                .map_or_else(Self::Broken, Self::Defined),
         }
     }
 }
@@ -102,9 +105,12 @@ impl Files {
             {
                 return Some(Desired::Broken(fault));
             }
-            let desired = Desired::of(name, &listing, read_fragment);
+            let mut desired = Desired::of(name, &listing, read_fragment);
             if let Desired::Defined(definition) = &desired {
                 self.entries_files = definition.entries_files();
+                if let Ok(None) = definition.source(&context.kernel) {
+                    desired = Desired::Off(format!("skipped on kernel {}", context.kernel));
+                }
             }
             if (matches!(desired, Desired::Gone) && self.known.is_empty())
                 || list_and_follow(name, &self.entries_files, context)

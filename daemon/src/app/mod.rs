@@ -9,6 +9,7 @@ mod files;
 pub mod first_aid;
 mod interfaces;
 mod links;
+mod pulling;
 mod report;
 mod retry;
 mod starts;
@@ -50,6 +51,8 @@ pub struct App {
     to_adopt: Option<Vec<Member>>,
     /// Why the declared version does not run.
     refusal: Option<Fault>,
+    /// The refusal is only that the registry has not said whether it has a later version.
+    is_unconfirmed: bool,
     /// What else went wrong in the last pass. All of it is tried again.
     trouble: Option<Fault>,
     /// As the last pass left it.
@@ -57,6 +60,7 @@ pub struct App {
     /// The ids of our maps as their users last heard of them, or none if we were switched off.
     told_maps: Option<Option<Vec<u32>>>,
     trial: Option<Trial>,
+    pull: Option<pulling::Attempt>,
     /// `unload --all` has unloaded it.
     suspended: bool,
     retry: Option<Retry>,
@@ -76,10 +80,12 @@ impl App {
             desired: None,
             to_adopt: Some(hooks.into_iter().map(|(_, member)| member).collect()),
             refusal: None,
+            is_unconfirmed: false,
             trouble: None,
             enforced: false,
             told_maps: None,
             trial: None,
+            pull: None,
             suspended: false,
             retry: None,
             retry_by_audit: false,
@@ -154,7 +160,7 @@ impl App {
         let retrying = self.retry.is_some_and(|retry| is_due(retry.at));
         let unreadable = matches!(&self.desired, Some(Desired::Broken(fault)) if fault.can_pass);
         let is_worth_trying =
-            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::OWNER);
+            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::AWAITED);
         let mut fresh = self.refusal.as_ref().is_some_and(is_worth_trying);
         let read = cause.has(Cause::FILES)
             || (fresh && matches!(self.desired, Some(Desired::Met)))
@@ -183,6 +189,7 @@ impl App {
         if !self.is_wanted() {
             return self.unload();
         }
+        self.renew_pull(cause, retrying);
         if unsettled || cause.has(Cause::TARGETS) || cause.has(Cause::TIMER) {
             self.relink(cause);
         }
@@ -284,7 +291,7 @@ impl App {
         for user in
             users.filter(|user| *user != self.name && self.context.board.get(user).is_some())
         {
-            self.context.jobs.wake(&user, Cause::OWNER);
+            self.context.jobs.wake(&user, Cause::AWAITED);
         }
     }
 

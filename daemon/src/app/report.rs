@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use bpfapp_api::{
-    Digest, Fault, Name,
+    Digest, Fault, Name, Reference,
     status::{LinkState, LinkStatus, MapStatus, ProgramStatus, State, Status},
 };
 use bpfapp_object::map_type_name;
@@ -26,6 +26,8 @@ pub struct Report {
     pub files: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
     pub desired_bytecode: Option<Digest>,
+    /// It is kept in the store, whether or not it runs.
+    pub desired_image: Option<Reference>,
     /// Why the application is switched off, if it is.
     pub off: Option<String>,
     /// Why the version that runs is not the declared one.
@@ -63,12 +65,11 @@ impl Report {
     pub fn observe(&mut self, name: &Name, hooks: &Hooks) -> Observed {
         let paths =
             |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
-        let digest = |digest: Digest| format!("sha256:{digest}");
         let mut status = Status {
             name: name.to_string(),
             files: paths(&self.files),
             hidden: paths(&self.hidden),
-            desired_digest: self.desired_bytecode.map(digest).unwrap_or_default(),
+            desired_digest: self.desired_bytecode.map(Digest::to_oci).unwrap_or_default(),
             confirm_by: self.trial.as_ref().map(|trial| trial.confirm_by),
             ..Status::default()
         };
@@ -105,7 +106,8 @@ impl Report {
 
         let application = version.application();
         status.description.clone_from(&application.description);
-        status.digest = if version.certain { digest(application.bytecode) } else { String::new() };
+        status.digest = if version.certain { application.bytecode.to_oci() } else { String::new() };
+        status.image.extend(application.image.iter().map(|image| image.reference.to_string()));
         status.enforced = enforced;
         for (name, program) in &application.programs {
             let loaded = version.programs.iter().find(|(instance, _)| instance.program == *name);

@@ -106,9 +106,10 @@ impl App {
         let (lasting, file) = (trial.lasting, self.applied_file(true));
         let mut keep = || {
             let text = &Fragment::read_text(&file, unguarded)?;
-            let fragment = Fragment::parse(&file, text)?;
-            let bytecode = Bytecode::read(fragment.bytecode()?, unguarded)?.into();
-            self.keep(&Submission { text, fragment, bytecode }, lasting, Cause::default())
+            let submission = Submission::new(text, &file, &self.context.kernel, |source, path| {
+                Bytecode::read(source, path, unguarded).map(Into::into)
+            })?;
+            self.keep(&submission, lasting, Cause::default())
         };
         keep().map_err(refused)
     }
@@ -134,8 +135,8 @@ impl App {
         };
         // If the last change was refused, going back means declaring what still runs.
         let target = match self.refusal {
-            Some(_) => Some(present),
-            None => earlier
+            Some(_) if !self.is_unconfirmed => Some(present),
+            _ => earlier
                 .into_iter()
                 .find(|record| !record.application.is_same_as(&present.application)),
         };
@@ -159,8 +160,8 @@ impl App {
             disk::ensure(&file, text.as_bytes()).map_err(unwritable(&file))?;
         }
         let text = &application.as_rolled_back();
-        let fragment = Fragment::parse(&object, text)?;
-        self.keep(&Submission { text, fragment, bytecode }, lasting, Cause::FORCE | Cause::REVERT)
+        let submission = Submission::new(text, &object, &self.context.kernel, |_, _| Ok(bytecode))?;
+        self.keep(&submission, lasting, Cause::FORCE | Cause::REVERT)
     }
 
     /// Returns whether a trial's time had run out.
@@ -184,7 +185,7 @@ impl App {
         let before = before.and_then(|digest| self.context.store.record(digest).ok());
         let Some(desired) = self.files.read(&self.name, &self.context, true) else { return Ok(()) };
         self.desired = Some(desired);
-        let declared = self.declared().ok().flatten();
+        let declared = self.declared(Cause::REVERT).0.ok().flatten();
         match before.filter(|_| self.is_wanted()) {
             // The files no longer give what ran: the object was rebuilt in place, say.
             Some(before)

@@ -103,6 +103,8 @@ properties! {
     digest "Digest": String = |status| status.digest.clone();
     /// The same for the object that the files name.
     desired_digest "DesiredDigest": String = |status| status.desired_digest.clone();
+    /// The image that runs, with its digest, or empty.
+    image "Image": String = |status| status.image.clone();
     /// The Unix time at which a change is reverted unless confirmed, or 0.
     confirm_by "ConfirmBy": u64 = |status| status.confirm_by.unwrap_or(0);
     /// Name, type and id of each program.

@@ -4,7 +4,7 @@ use std::{fs::File, os::fd::OwnedFd, sync::Arc};
 
 use bpfapp_api::{
     Definition, Listing,
-    bus::{ApplyOptions, Error, EventsOptions, Json, application_path},
+    bus::{ApplyOptions, Error, EventsOptions, Json, PullProgress, application_path},
     file::{MAX_DROP_IN_BYTES, check_size},
     findings::{Cost, Diagnosis, Plan},
     status::Status,
@@ -14,6 +14,7 @@ use zbus::{Connection, OwnedObjectPath, interface, message::Header, object_serve
 use super::{
     access::{Action, Caller},
     map_access,
+    pulling::pull_for,
 };
 use crate::{
     app::{Submission, no_such_application},
@@ -65,7 +66,7 @@ impl Manager {
     }
 
     /// Reads the settings and all drop-ins, and returns all statuses as JSON once each has been
-    /// applied or has failed. With force, a change may leave a hook empty for a moment. Fails, after
+    /// applied, has failed or has started to pull its image. With force, a change may leave a hook empty for a moment. Fails, after
     /// doing the rest, if the settings or a file that belongs to no application are bad.
     /// Needs org.bpfapp.manage.
     async fn reload(
@@ -96,8 +97,10 @@ impl Manager {
         check_size(text.len() as u64, MAX_DROP_IN_BYTES)
             .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
         options.validate().map_err(Error::InvalidArgument)?;
-        let caller = Caller { connection, header: &header };
-        existing(name, self.control(caller, name, Control::Apply { text, options }).await)
+        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        pull_for(&self.0, &name, &text, &options).await?;
+        let apply = Task::Control(Control::Apply { text, options });
+        existing(&name, self.0.jobs.ask(&name, apply).await)
     }
 
     /// Keeps a change that was applied with confirm_usec. Needs org.bpfapp.manage.
@@ -329,18 +332,27 @@ impl Manager {
             .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
         options.validate().map_err(Error::InvalidArgument)?;
         let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        pull_for(&self.0, &name, &text, &options).await?;
         off_thread(&self.0, move |context| {
             context.catch_up();
             let file = name.file_in(&context.paths.control(options.runtime == Some(true)));
             let source = options.source.map_or(file.clone(), Into::into);
-            let merged =
-                Submission::read(&text, &source, options.object)?.merge(&name, &file, context);
-            let plan =
-                merged.and_then(|it| inspect::plan::plan(context, &it.candidate, it.may_run));
+            let merged = Submission::read(&text, &source, options.object, &context.kernel)?
+                .merge(&name, &file, context);
+            let plan = merged.and_then(|it| {
+                inspect::plan::plan(context, &name, it.candidate.filter(|_| it.may_run))
+            });
             let (kept, original) = (file.to_string_lossy(), source.to_string_lossy());
             plan.map(Json).map_err(|fault| Error::Refused(fault.message.replace(&*kept, &original)))
         })
         .await
+    }
+
+    /// The pulls that are under way: application, image, bytes received, bytes in all or 0, and
+    /// microseconds since the last were received. Anyone may call this.
+    #[zbus(out_args("pulls"))]
+    fn pulls(&self) -> (Vec<PullProgress>,) {
+        (self.0.pulls.list(),)
     }
 
     /// Has the kernel count every program's runs until the descriptor is closed. Needs org.bpfapp.read.

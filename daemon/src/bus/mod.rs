@@ -4,6 +4,7 @@ mod access;
 mod application;
 mod manager;
 mod map_access;
+mod pulling;
 mod system;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bpfapp_api::{
-    Application, Fault,
+    Application, Fault, Name,
     findings::{Plan, Step},
 };
 
@@ -13,20 +13,20 @@ use crate::{
     version::{Build, Fate, sharing},
 };
 
-pub fn plan(context: &Context, candidate: &Candidate, may_run: bool) -> Result<Plan, Fault> {
-    let new = &*candidate.record.application;
-    let version =
-        context.board.get(&new.name).and_then(|entry| entry.report.lock().version.clone());
+/// With no `candidate`, the application is not to run.
+pub fn plan(context: &Context, name: &Name, candidate: Option<Candidate>) -> Result<Plan, Fault> {
+    let version = context.board.get(name).and_then(|entry| entry.report.lock().version.clone());
     let old = version.as_ref().map(|version| version.application());
     let outline = |action: &str, message: &str| Plan {
-        name: new.name.to_string(),
+        name: name.to_string(),
         action: action.into(),
         message: message.into(),
         ..Plan::default()
     };
-    if !may_run {
+    let Some(candidate) = &candidate else {
         return Ok(outline("store", "it is disabled, so the file would only be kept"));
-    }
+    };
+    let new = &*candidate.record.application;
     let build = Build::plan(candidate, version.as_deref(), false, context);
     // Planning marks the application as a user of the maps that it shares.
     if let Some(_alone) = context.activity.try_write() {

@@ -194,6 +194,8 @@ fn unknown(name: &Name, directory: &Path) -> Record {
         bytecode: nothing,
         bytecode_origin: Origin { file: directory.into(), line: 0 },
         bytecode_name: String::new(),
+        image: None,
+        for_kernels: None,
         text: String::new(),
         rolled_back: false,
         programs: BTreeMap::new(),

@@ -2,6 +2,7 @@
 //! loaders' memory goes when they exit.
 
 mod process;
+mod pull;
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -14,9 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bpfapp_api::registries::Rule;
+use bpfapp_image::Provenance;
 use bpfapp_loader::{Cause, ChainLoad, Error, Load, LoadedChain, Subject};
 use parking_lot::{Condvar, Mutex};
 pub use process::serve;
+pub use pull::PullRequest;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// A load that takes longer no longer counts against the number of processors.
@@ -32,6 +36,14 @@ enum Request {
         size: usize,
     },
     Chain(ChainLoad),
+    Verify(Provenance, Rule),
+    Pull(PullRequest),
+}
+
+fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
 }
 
 pub struct Workers {
@@ -63,6 +75,15 @@ impl Workers {
 
     pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
         self.call(&Request::Chain(chain), &[])
+    }
+
+    /// The inner result is the verdict on the signatures.
+    pub fn verify(
+        &self,
+        image: Provenance,
+        rule: Rule,
+    ) -> Result<Result<(), bpfapp_image::Error>, Error> {
+        self.call(&Request::Verify(image, rule), &[])
     }
 
     pub fn dismiss_idle(&self) {
@@ -135,8 +156,7 @@ impl Worker {
         payload: &[u8],
         timeout: Duration,
     ) -> io::Result<T> {
-        let mut message = serde_json::to_vec(request)?;
-        message.push(b'\n');
+        let mut message = line(request)?;
         message.extend(payload);
         let mut socket = self.socket.get_ref();
         socket.set_read_timeout(Some(timeout))?;
@@ -147,10 +167,13 @@ impl Worker {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
                 format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
             )),
-            Ok(0) | Err(_) => {
-                Err(io::Error::other(format!("the loader died ({})", self.child.wait()?)))
-            }
+            Ok(0) | Err(_) => Err(self.death()),
         }
+    }
+
+    fn death(&mut self) -> io::Error {
+        let status = self.child.wait();
+        status.map_or_else(|error| error, |it| io::Error::other(format!("the loader died ({it})")))
     }
 }
 

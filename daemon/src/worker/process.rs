@@ -8,7 +8,7 @@ use std::{
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::Request;
+use super::{Request, line};
 
 /// Answers the requests that come over standard input, which is a socket.
 pub fn serve() -> io::Result<()> {
@@ -21,19 +21,20 @@ pub fn serve() -> io::Result<()> {
 
 fn answer_requests() -> io::Result<()> {
     let mut socket = BufReader::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    let mut line = String::new();
-    while socket.read_line(&mut line)? > 0 {
-        let mut answer = match serde_json::from_str(&line)? {
+    let mut request = String::new();
+    while socket.read_line(&mut request)? > 0 {
+        let answer = match serde_json::from_str(&request)? {
             Request::Object { load, size } => {
                 let mut object = vec![0; size];
                 socket.read_exact(&mut object)?;
-                serde_json::to_vec(&bpfapp_loader::load(object, &load))?
+                line(&bpfapp_loader::load(object, &load))?
             }
-            Request::Chain(chain) => serde_json::to_vec(&bpfapp_loader::load_chain(&chain))?,
+            Request::Chain(chain) => line(&bpfapp_loader::load_chain(&chain))?,
+            Request::Verify(image, rule) => line(&Ok::<_, ()>(image.verify(&rule).map(drop)))?,
+            Request::Pull(pull) => return pull.answer(socket.get_mut()),
         };
-        answer.push(b'\n');
         socket.get_mut().write_all(&answer)?;
-        line.clear();
+        request.clear();
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ mod entries;
 mod foreign;
 mod globals;
 mod hooks;
+mod images;
 mod instruments;
 mod interfaces;
 mod isolation;

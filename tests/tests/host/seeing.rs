@@ -157,9 +157,9 @@ fn scrape(rig: &Rig) -> String {
     stream.read_to_string(&mut reply).unwrap();
     let page = reply.split_once("\r\n\r\n").unwrap().1;
     rig.write_scratch("page", page);
-    let mut promtool = Command::new(paths::work_tree().join("target/promtool"));
+    let mut promtool = Command::new(paths::tool("promtool"));
     promtool.args(["check", "metrics"]).stdin(fs::File::open(rig.scratch("page")).unwrap());
-    let checked = promtool.output().expect("run scripts/extract-promtool");
+    let checked = promtool.output().unwrap();
     assert!(checked.status.success(), "{checked:?}\n{page}");
     page.replace(r#"application="app",map="frames""#, "…")
 }

@@ -153,3 +153,23 @@ fn records_reach_the_journal_and_maps_the_metrics() {
     let page = std::io::read_to_string(stream).unwrap();
     assert!(page.contains(r#"ebpf_frames_total{application="seen""#), "{page}");
 }
+
+#[test]
+fn an_image_is_pulled_by_name_with_a_systemd_credential() {
+    const OVERRIDE: &str = "/run/systemd/system/bpfappd.service.d/login.conf";
+    let mut machine = Machine::take();
+    let (wire, _registry) = (machine.wire("pulled"), registry::Registry::start_with_password());
+    let image = "localhost:5000/guard:v1";
+    let login =
+        registry::temporary(registry::login("localhost:5000", registry::PASSWORD).to_string());
+    let (login, object) = (login.display(), paths::fixture("guard"));
+    out(format!("bpfappctl image push --auth-file {login} {} {image}", object.display()));
+    save("pulled", guard("pulled").source(&format!("image = '{image}'")));
+    eventually("the pull is refused", || sh("bpfappctl status pulled").stdout.contains("401"));
+
+    machine.finally(format!("rm {OVERRIDE}; systemctl daemon-reload"));
+    files::put(OVERRIDE, format!("[Service]\nLoadCredential=auth.json:{login}\n"));
+    out("systemctl daemon-reload && systemctl restart bpfappd");
+    wire.until_trail(&[1]);
+    assert!(!machine.journal("").contains(registry::PASSWORD));
+}

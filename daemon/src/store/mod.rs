@@ -1,6 +1,8 @@
 //! What outlives a reboot: objects and records by digest, and each application's last good record and the
 //! one before it.
 
+mod images;
+
 use std::{
     collections::{BTreeMap, HashSet},
     fs, io,
@@ -9,8 +11,10 @@ use std::{
 };
 
 use bpfapp_api::{
-    Application, Bound, Bytecode, Definition, Digest, Entries, Fault, Name, Paths, Table,
+    Application, Bound, Bytecode, Definition, Digest, Entries, Fault, Name, Paths, Reference,
+    Source, Table,
 };
+pub use images::StoredImage;
 use serde::{Deserialize, Serialize};
 
 use crate::{disk, maps::Declared, pins::entries};
@@ -39,9 +43,13 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn bind(definition: &Definition, bytecode: Arc<Bytecode>) -> Result<Self, Fault> {
+    pub fn bind(
+        definition: &Definition,
+        source: &Source,
+        bytecode: Arc<Bytecode>,
+    ) -> Result<Self, Fault> {
         let Bound { application, tables } =
-            Application::bind(definition, &bytecode, disk::exclude_writers)?;
+            Application::bind(definition, source, &bytecode, disk::exclude_writers)?;
         let application = Arc::new(application);
         let bytes = encode(&application).map_err(|error| {
             application.bytecode_origin.fault(format!("cannot record the application: {error}"))
@@ -66,13 +74,16 @@ pub struct Store {
     records: PathBuf,
     good: PathBuf,
     previous: PathBuf,
+    images: PathBuf,
+    registries: PathBuf,
 }
 
 impl Store {
     pub fn new(paths: &Paths) -> Self {
-        let [objects, records, good, previous] =
-            ["objects", "records", "good", "previous"].map(|name| paths.store().join(name));
-        Self { objects, records, good, previous }
+        let [objects, records, good, previous, images, registries] =
+            ["objects", "records", "good", "previous", "images", "registries.json"]
+                .map(|name| paths.store().join(name));
+        Self { objects, records, good, previous, images, registries }
     }
 
     /// Keeps all that is needed to run the candidate again.
@@ -110,7 +121,7 @@ impl Store {
         Ok(Candidate { record, bytecode: bytecode.into(), tables: BTreeMap::new() })
     }
 
-    fn object(&self, digest: Digest) -> Result<Vec<u8>, Fault> {
+    pub fn object(&self, digest: Digest) -> Result<Vec<u8>, Fault> {
         let path = self.objects.join(digest.to_string());
         read_checked(&path, digest).map_err(|error| {
             Fault::in_file(&path, format!("cannot read it from the store: {error}")).passing()
@@ -119,17 +130,13 @@ impl Store {
 
     /// The record that a symbolic link names.
     pub fn record_at(&self, link: &Path) -> io::Result<Record> {
-        let target = fs::read_link(link)?;
-        let name = target.file_name().unwrap_or_default().to_string_lossy();
-        self.record(name.parse().map_err(io::Error::other)?)
+        self.record(digest_at(link)?)
     }
 
     pub fn record(&self, digest: Digest) -> io::Result<Record> {
         let stored: Stored =
             serde_json::from_slice(&read_checked(&self.record_path(digest), digest)?)?;
-        if stored.format > FORMAT {
-            return Err(io::Error::other("a later release wrote it"));
-        }
+        check_format(stored.format)?;
         Ok(Record { digest, application: stored.application })
     }
 
@@ -180,8 +187,9 @@ impl Store {
         entries(&self.good).into_iter().filter_map(|name| name.parse().ok())
     }
 
-    /// Removes what is neither `running` nor a last good or previous version. Nothing may be put meanwhile.
-    pub fn collect(&self, running: Vec<Record>) {
+    /// Removes what is neither `running`, nor a last good or previous version, nor one of the declared
+    /// `images`. Nothing may be put meanwhile.
+    pub fn collect(&self, running: Vec<Record>, mut images: Vec<Reference>) {
         let known: HashSet<_> = running.iter().map(link_target).collect();
         let mut wanted = running;
         let mut links = Vec::new();
@@ -204,6 +212,9 @@ impl Store {
                 Err(_) => return,
             }
         }
+        let pulled = wanted.iter().filter_map(|record| record.application.image.as_ref());
+        images.extend(pulled.map(|image| image.reference.clone()));
+        let Some(in_images) = self.collect_images(&images) else { return };
         let digests = wanted.iter().flat_map(|record| {
             let tables = record
                 .application
@@ -213,13 +224,14 @@ impl Store {
             tables.chain([record.digest, record.application.bytecode])
         });
         let digests: HashSet<std::ffi::OsString> =
-            digests.map(|digest| digest.to_string().into()).collect();
+            digests.chain(in_images).map(|digest| digest.to_string().into()).collect();
         for directory in [&self.objects, &self.records] {
             disk::sweep(directory, |name| digests.contains(name));
         }
     }
 
     pub fn sweep_drafts(&self) {
+        disk::sweep_drafts(&self.good.with_file_name(""));
         disk::sweep_drafts(&self.good);
         disk::sweep_drafts(&self.previous);
     }
@@ -232,6 +244,16 @@ impl Store {
 
 fn link_target(record: &Record) -> PathBuf {
     Path::new("../records").join(record.digest.to_string())
+}
+
+/// The digest that a symbolic link's target is named after.
+fn digest_at(link: &Path) -> io::Result<Digest> {
+    let target = fs::read_link(link)?;
+    target.file_name().unwrap_or_default().to_string_lossy().parse().map_err(io::Error::other)
+}
+
+fn check_format(format: u32) -> io::Result<()> {
+    if format > FORMAT { Err(io::Error::other("a later release wrote it")) } else { Ok(()) }
 }
 
 fn read_checked(path: &Path, digest: Digest) -> io::Result<Vec<u8>> {

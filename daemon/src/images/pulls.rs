@@ -1,0 +1,100 @@
+//! The pulls that are under way, and how many of them a registry gets.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use bpfapp_api::{Image, Name, Registry, bus::PullProgress};
+use parking_lot::{Condvar, Mutex};
+
+/// Each is a process. The cap is for one registry, so that a slow one holds up no other.
+const MOST_AT_ONCE: usize = 8;
+
+type Shared = Mutex<(PullProgress, Instant)>;
+
+#[derive(Default)]
+pub struct Pulls {
+    under_way: Mutex<Vec<Weak<Shared>>>,
+    registries: Mutex<HashMap<Registry, Demand>>,
+    freed: Condvar,
+}
+
+#[derive(Default)]
+struct Demand {
+    pulls: usize,
+    /// Until when it has asked to be left alone, and with what answer.
+    held_off: Option<(Instant, String)>,
+}
+
+/// A pull is listed for as long as this lives.
+pub struct Progress(Arc<Shared>);
+
+pub struct Turn<'a> {
+    pulls: &'a Pulls,
+    registry: &'a Registry,
+    pub has_waited: bool,
+}
+
+impl Pulls {
+    pub fn announce(&self, name: &Name, image: &Image) -> Progress {
+        let (application, image) = (name.to_string(), image.reference.to_string());
+        let progress = PullProgress { application, image, ..PullProgress::default() };
+        let shared = Arc::new(Mutex::new((progress, Instant::now())));
+        let mut under_way = self.under_way.lock();
+        under_way.retain(|pull| pull.strong_count() > 0);
+        under_way.push(Arc::downgrade(&shared));
+        Progress(shared)
+    }
+
+    pub fn list(&self) -> Vec<PullProgress> {
+        let read = |shared: Arc<Shared>| {
+            let (progress, last_news) = shared.lock().clone();
+            PullProgress { silent_usec: last_news.elapsed().as_micros() as u64, ..progress }
+        };
+        self.under_way.lock().iter().filter_map(Weak::upgrade).map(read).collect()
+    }
+
+    /// Fails with the registry's last answer for as long as its `Retry-After` holds.
+    pub(super) fn take_turn<'a>(&'a self, registry: &'a Registry) -> Result<Turn<'a>, String> {
+        let (mut registries, mut has_waited) = (self.registries.lock(), false);
+        loop {
+            let demand = registries.entry(registry.clone()).or_default();
+            demand.held_off.take_if(|(until, _)| *until <= Instant::now());
+            if let Some((_, answer)) = &demand.held_off {
+                return Err(answer.clone());
+            }
+            if demand.pulls < MOST_AT_ONCE {
+                demand.pulls += 1;
+                return Ok(Turn { pulls: self, registry, has_waited });
+            }
+            self.freed.wait(&mut registries);
+            has_waited = true;
+        }
+    }
+}
+
+impl Progress {
+    pub(super) fn set(&self, received: u64, size: u64) {
+        let (progress, last_news) = &mut *self.0.lock();
+        (progress.received, progress.size, *last_news) = (received, size, Instant::now());
+    }
+}
+
+impl Turn<'_> {
+    pub fn hold_off(&self, delay: Duration, answer: &str) {
+        if let Some(demand) = self.pulls.registries.lock().get_mut(self.registry) {
+            demand.held_off = Some((Instant::now() + delay, answer.into()));
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut registries = self.pulls.registries.lock();
+        registries.entry(self.registry.clone()).and_modify(|demand| demand.pulls -= 1);
+        registries.retain(|_, demand| demand.pulls > 0 || demand.held_off.is_some());
+        self.pulls.freed.notify_all();
+    }
+}

@@ -1,0 +1,22 @@
+use std::{fmt::Display, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// What a registry says may be anything, so a message is cut off here.
+const MAX_MESSAGE_CHARACTERS: usize = 1000;
+
+/// The cause and, on a further line, the remedy. It never holds a credential.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub message: String,
+    /// How long the registry has asked to be left alone.
+    pub retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn new(message: impl Display) -> Self {
+        let message = message.to_string().replace('\0', "");
+        Self { message: message.chars().take(MAX_MESSAGE_CHARACTERS).collect(), retry_after: None }
+    }
+}
