@@ -24,7 +24,7 @@
     </method>
     <!--
      Reads the settings and all drop-ins, and returns all statuses as JSON once each has been
-     applied or has failed. With force, a change may leave a hook empty for a moment. Fails, after
+     applied, has failed or has started to pull its image. With force, a change may leave a hook empty for a moment. Fails, after
      doing the rest, if the settings or a file that belongs to no application are bad.
      Needs org.bpfapp.manage.
      -->
@@ -171,6 +171,13 @@
       <arg type="s" direction="out"/>
     </method>
     <!--
+     The pulls that are under way: application, image, bytes received, bytes in all or 0, and
+     microseconds since the last were received. Anyone may call this.
+     -->
+    <method name="Pulls">
+      <arg name="pulls" type="a(ssttt)" direction="out"/>
+    </method>
+    <!--
      Has the kernel count every program's runs until the descriptor is closed. Needs org.bpfapp.read.
      -->
     <method name="EnableStatistics">
@@ -221,6 +228,10 @@
      Drop-ins of the same name in weaker directories.
      -->
     <property name="Hidden" type="as" access="read"/>
+    <!--
+     The image that runs, with its digest, or empty.
+     -->
+    <property name="Image" type="s" access="read"/>
     <!--
      Program, target, state and message of each link.
      -->

@@ -106,8 +106,22 @@ impl<'a> Excerpt<'a> {
         let source = self.source.map(|line| line.trim().trim_start_matches("@ "));
         lines.extend(source.filter(|s| !s.is_empty()).map(|line| format!("at: {line}")));
         lines.extend(self.instructions.iter().map(|line| format!("  {line}")));
-        lines.join("\n  ")
+        without_addresses(&lines.join("\n  "))
     }
+}
+
+/// A log has the kernel's addresses of maps, which a status must not give away. It does not tell
+/// them from other numbers of 64 bits.
+fn without_addresses(text: &str) -> String {
+    const DIGITS: usize = 16;
+    let mut parts = text.split("0x");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |shown, part| match part.split_at_checked(DIGITS) {
+        Some((number, rest)) if number.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            shown + "ADDRESS" + rest
+        }
+        _ => shown + "0x" + part,
+    })
 }
 
 /// Rewords the verdicts that are about the kernel rather than about the program's logic.
@@ -167,7 +181,7 @@ func#0 @0
 0: (b7) r1 = 0                        ; R1_w=0
 1: (63) *(u32 *)(r10 -4) = r1         ; R1_w=0 R10=fp0 fp-8=0000????
 2: (bf) r2 = r10
-3: (07) r2 += -4
+3: (18) r1 = 0xffff8a16be6fa000
 6: (85) call bpf_map_lookup_elem#1    ; R0_w=map_value_or_null(id=1)
 ; return *value; @ filter.c:10
 7: (61) r0 = *(u32 *)(r0 +0)
@@ -178,7 +192,7 @@ processed 7 insns (limit 1000000) max_states_per_insn 0
 the verifier refuses it: R0 invalid mem access 'map_value_or_null'
   at: return *value; @ filter.c:10
     2: (bf) r2 = r10
-    3: (07) r2 += -4
+    3: (18) r1 = ADDRESS
     6: (85) call bpf_map_lookup_elem#1
     7: (61) r0 = *(u32 *)(r0 +0)";
         assert_eq!(Excerpt::of(log).message(), expected);

@@ -36,13 +36,10 @@ impl Trust {
         Ok(())
     }
 
-    fn get(&self, context: &Context) -> Result<Arc<Registries>, Fault> {
-        let known = self.0.lock().clone().or_else(|| context.store.registries().ok().map(Arc::new));
-        known.ok_or_else(|| {
-            let message = "it is invalid, so it is not known who must have signed an image\n  \
-                           `bpfappctl reload` says what is wrong";
-            Fault::in_file(&context.paths.settings(), message)
-        })
+    /// `None` if the settings have been invalid since the start, and said nothing of registries before.
+    fn get(&self, store: &Store) -> Result<Option<Arc<Registries>>, Fault> {
+        let present = self.0.lock().clone();
+        present.map_or_else(|| Ok(store.registries()?.map(Arc::new)), |it| Ok(Some(it)))
     }
 }
 
@@ -86,7 +83,7 @@ pub fn revive(context: &Context, record: Record) -> Result<Candidate, Fault> {
 }
 
 fn admit(context: &Context, image: &Reference, stored: Option<&StoredImage>) -> Result<(), Fault> {
-    let registries = context.trust.get(context)?;
+    let registries = context.trust.get(&context.store)?.unwrap_or_default();
     let Some(rule) = registries.rule_for(image) else { return Ok(()) };
     let refusal = |cause: &dyn std::fmt::Display| Fault::new(format!("{image}: {cause}"));
     let stored = stored.ok_or_else(|| refusal(&"the store has lost its signatures"))?;
@@ -110,7 +107,13 @@ pub fn pull(
     let failure = |cause: &dyn std::fmt::Display| {
         Fault::new(format!("cannot pull {}: {cause}", image.reference)).passing()
     };
-    let registries = context.trust.get(context)?;
+    let registries = context.trust.get(store)?.ok_or_else(|| {
+        failure(&format_args!(
+            "{} is invalid, so it is not known who must have signed it\n  \
+             `bpfappctl reload` says what is wrong",
+            paths.settings().display()
+        ))
+    })?;
     let turn = pulls.take_turn(&image.reference.registry).map_err(|cause| failure(&cause))?;
     // Another application may have pulled it meanwhile.
     let is_met = || image.pull != Pull::Always && matches!(stored(context, image), Ok(Some(_)));

@@ -77,14 +77,20 @@ impl Store {
         Some(objects)
     }
 
-    pub fn registries(&self) -> io::Result<Registries> {
-        Ok(serde_json::from_slice(&fs::read(&self.registries)?)?)
+    /// `None` if the last valid settings said nothing of registries.
+    pub fn registries(&self) -> Result<Option<Registries>, Fault> {
+        match fs::read(&self.registries).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(|error| Fault::in_file(&self.registries, error)),
+        }
     }
 
     pub fn set_registries(&self, registries: &Registries) -> Result<(), Fault> {
-        let bytes = serde_json::to_vec(registries).map_err(io::Error::from);
-        let written = bytes.and_then(|bytes| disk::ensure(&self.registries, &bytes));
-        written.map_err(|error| self.unwritable(&error))
+        let set = || match *registries == Registries::default() {
+            true => disk::remove(&self.registries).map(drop),
+            false => disk::ensure(&self.registries, &serde_json::to_vec(registries)?),
+        };
+        set().map_err(|error| self.unwritable(&error))
     }
 }
 

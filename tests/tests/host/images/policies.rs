@@ -105,7 +105,7 @@ fn the_store_keeps_what_is_referred_to_and_nothing_else() {
         "the previous, the running and the declared"
     );
     rig.delete("app");
-    eventually("all go", || files::list(rig.path("var/lib/bpfapp")) == ["registries.json"]);
+    eventually("all go", || files::list(rig.path("var/lib/bpfapp")).is_empty());
     eventually("only the registry runs beside the daemon", || rig.other_processes().len() == 1);
 }
 
