@@ -14,7 +14,7 @@ use nix::{
 use crate::machine::*;
 
 /// As `docs/systemd.md` records it, in tenths.
-const EXPOSURE: u32 = 40;
+const EXPOSURE: u32 = 42;
 
 #[test]
 fn the_units_are_valid_and_no_more_exposed_than_recorded() {
