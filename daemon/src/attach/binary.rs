@@ -22,7 +22,9 @@ use crate::{cgroups::Cgroup, pins::entries};
 
 const LIBRARY_DIRECTORIES: [&str; 5] =
     ["/usr/local/lib", "/usr/lib64", "/lib64", "/usr/lib", "/lib"];
-const CONTAINER_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Tells a daemon in a container where the machine's files are.
+const HOST_ROOT: &str = "BPFAPP_HOST_ROOT";
 
 #[derive(Clone)]
 pub struct Binary {
@@ -83,6 +85,8 @@ impl<S: Site> Point for (Binary, S) {
 #[derive(Clone)]
 enum Root {
     Ours,
+    /// The machine's, if that is not ours.
+    Host(PathBuf),
     Container(Cgroup),
 }
 
@@ -112,7 +116,10 @@ impl Binary {
                 finder.containers.push(cgroup.id);
                 (Root::Container(cgroup.clone()), format!(" in {group}"))
             }
-            _ => (Root::Ours, String::new()),
+            _ => (
+                env::var_os(HOST_ROOT).map_or(Root::Ours, |it| Root::Host(it.into())),
+                String::new(),
+            ),
         };
         let users = cgroup.as_ref().map(Cgroup::processes).or(code.pid.map(|pid| vec![pid]));
         // Until it is found.
@@ -212,11 +219,15 @@ impl Held {
 impl Root {
     fn open(&self, path: &Path) -> io::Result<Held> {
         let hold = |path: &Path| File::options().read(true).custom_flags(libc::O_PATH).open(path);
-        let Self::Container(cgroup) = self else { return hold(path).map(Held) };
         let root_of = |pid| hold(format!("/proc/{pid}/root").as_ref()).ok();
-        let root =
-            cgroup.processes().into_iter().find_map(root_of).ok_or(io::ErrorKind::NotFound)?;
-        // The container's symbolic links must not lead out of it.
+        let root = match self {
+            Self::Ours => return hold(path).map(Held),
+            Self::Host(root) => hold(root)?,
+            Self::Container(cgroup) => {
+                cgroup.processes().into_iter().find_map(root_of).ok_or(io::ErrorKind::NotFound)?
+            }
+        };
+        // Its symbolic links must not lead out of it.
         let inside = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside);
         Ok(Held(openat2(root, path, how)?.into()))
@@ -260,7 +271,7 @@ impl Root {
         });
         let commands = match self {
             Self::Ours => env::var_os("PATH").unwrap_or_default(),
-            Self::Container(_) => CONTAINER_PATH.into(),
+            Self::Host(_) | Self::Container(_) => USUAL_PATH.into(),
         };
         library.or_else(|| {
             env::split_paths(&commands).map(|directory| directory.join(name)).find(is_named)
