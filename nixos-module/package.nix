@@ -46,6 +46,9 @@ rustPlatform.buildRustPackage {
     $out/bin/bpfappd --man >man-pages/bpfappd.1
     installManPage man-pages/*
 
+    mkdir -p $out/share/bpfapp
+    $out/bin/bpfappctl schema >$out/share/bpfapp/drop-in.schema.json
+
     for shell in bash fish zsh; do
       $out/bin/bpfappctl completions $shell >bpfappctl.$shell
     done

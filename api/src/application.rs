@@ -15,6 +15,7 @@ use crate::{
 };
 
 const PROGRAM_ARRAY: u32 = 3;
+pub(crate) const PROGRAM_KEYS: &[&str] = &["links"];
 
 /// All that is needed to run an application. The store keeps this as JSON, so a new field needs a
 /// default.
@@ -239,7 +240,7 @@ fn not_in_object(what: &str, name: &str, node: &Node, bytecode: &Bytecode, has: 
 fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Fault> {
     let found = (bytecode.object.program(name))
         .ok_or_else(|| not_in_object("program", name, node, bytecode, &programs_of(bytecode)))?;
-    let fields = node.fields(format_args!("program {name}"), &["links"])?;
+    let fields = node.fields(format_args!("program {name}"), PROGRAM_KEYS)?;
     let links = fields
         .read("links", |links| links.each(|link| Link::read(link.node, found, &bytecode.object)))?;
     let links = links.unwrap_or_default();

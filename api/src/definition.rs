@@ -14,7 +14,7 @@ use crate::{
     tree::{Field, Fields, Node, Table, Value, quote, quote_key},
 };
 
-const KEYS: [&str; 8] = [
+pub(crate) const KEYS: [&str; 8] = [
     "description",
     "enable",
     "bytecode",

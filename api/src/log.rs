@@ -12,6 +12,8 @@ use crate::{
 pub const AYA_LOGS: &str = "AYA_LOGS";
 /// Well under the 10,000 in 30 s at which journald silences a whole service.
 const DEFAULT_RATE: u32 = 100;
+pub(crate) const MAX_RATE: u32 = 1_000_000;
+pub(crate) const KEYS: &[&str] = &["type", "rate", "force"];
 const MAX_RECORD_SIZE: u32 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,11 +50,11 @@ impl Log {
         if !matches!(field.node.value, Value::Table(_)) {
             return Err(field.expected("true, false, a type's name, or { type, rate, force }"));
         }
-        let fields = field.node.fields("log", &["type", "rate", "force"])?;
+        let fields = field.node.fields("log", KEYS)?;
         Ok(Self {
             enable: true,
             record: fields.read("type", record)?,
-            rate: fields.read("rate", |rate| rate.integer(1, 1_000_000))?.unwrap_or(DEFAULT_RATE),
+            rate: fields.read("rate", |rate| rate.integer(1, MAX_RATE))?.unwrap_or(DEFAULT_RATE),
             force: fields.read("force", Field::boolean)?.unwrap_or(false),
         })
     }

@@ -12,7 +12,7 @@ use crate::{
     tree::{Field, Fields, Node},
 };
 
-const KEYS: &[&str] = &[
+pub(crate) const KEYS: &[&str] = &[
     "max_entries",
     "on_change",
     "from",
@@ -24,6 +24,8 @@ const KEYS: &[&str] = &[
 ];
 /// The keys that say what a map is and holds, which is its owner's business.
 const OWNER_KEYS: &[&str] = &["max_entries", "on_change", "entries", "entries_file"];
+pub(crate) const ON_CHANGE: &[(&str, OnChange)] =
+    &[("recreate", OnChange::Recreate), ("copy", OnChange::Copy)];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MapOptions {
@@ -62,13 +64,12 @@ impl MapOptions {
         guard: Guard,
     ) -> Result<(Self, Option<Table>), Fault> {
         let fields = node.fields(format_args!("map {}", map.name), KEYS)?;
-        let on_change = [("recreate", OnChange::Recreate), ("copy", OnChange::Copy)];
         let max_entries = fields.read("max_entries", |field| field.integer(1, u32::MAX))?;
         let from = fields.read("from", |field| SharedMap::read(field, fields, application, map))?;
         let declared =
             table::read(fields, object, map, max_entries.unwrap_or(map.max_entries), guard)?;
         let (entries, table) = declared.unzip();
-        let on_change = fields.read("on_change", |field| field.choice(&on_change))?;
+        let on_change = fields.read("on_change", |field| field.choice(ON_CHANGE))?;
         let log = fields.read("log", |field| Log::read(field, object, map))?;
         let metric = fields.read("metric", |field| Metric::read(field, object, map))?;
         Ok((Self { max_entries, on_change, from, entries, log, metric }, table))

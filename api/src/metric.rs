@@ -8,7 +8,8 @@ use crate::{Fault, members, tree::Field};
 
 const MAP_TYPES: &[&str] =
     &["hash", "array", "percpu_hash", "percpu_array", "lru_hash", "lru_percpu_hash", "lpm_trie"];
-const KINDS: &[(&str, MetricKind)] = &[
+pub(crate) const KEYS: &[&str] = &["type", "name", "help", "bucket", "bounds"];
+pub(crate) const KINDS: &[(&str, MetricKind)] = &[
     ("counter", MetricKind::Counter),
     ("gauge", MetricKind::Gauge),
     ("histogram", MetricKind::Histogram),
@@ -55,8 +56,7 @@ impl Metric {
         if field.text().is_ok() {
             metric.kind = field.choice(KINDS)?;
         } else {
-            let fields =
-                field.node.fields("a metric", &["type", "name", "help", "bucket", "bounds"])?;
+            let fields = field.node.fields("a metric", KEYS)?;
             let kind = fields.read("type", |field| field.choice(KINDS))?;
             metric.kind = kind.ok_or_else(|| fault("it has no type\n  add type = \"counter\""))?;
             metric.name = fields.read("name", read_name)?.unwrap_or(metric.name);

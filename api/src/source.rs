@@ -9,9 +9,15 @@ use crate::{
     tree::{Field, Fields, Node, Value, quote},
 };
 
-const KEYS: [&str; 7] = ["path", "image", "sha256", "pull", "auth_file", "kernels", "unmatched"];
-const MAPPING_KEYS: [&str; 6] = ["release", "path", "image", "sha256", "pull", "auth_file"];
+pub(crate) const KEYS: [&str; 7] =
+    ["path", "image", "sha256", "pull", "auth_file", "kernels", "unmatched"];
+pub(crate) const MAPPING_KEYS: [&str; 6] =
+    ["release", "path", "image", "sha256", "pull", "auth_file"];
 const MAX_MAPPINGS: usize = 1024;
+pub(crate) const POLICIES: &[(&str, Pull)] =
+    &[("always", Pull::Always), ("if-not-present", Pull::IfNotPresent), ("never", Pull::Never)];
+/// Whether to skip.
+pub(crate) const UNMATCHED: &[(&str, bool)] = &[("fail", false), ("skip", true)];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
@@ -71,8 +77,7 @@ impl Source {
             Self::mapped(mapping.node, fields, kernel)
         })?;
         let default = Self::read(fields, fields, kernel)?;
-        let skip =
-            fields.read("unmatched", |field| field.choice(&[("fail", false), ("skip", true)]))?;
+        let skip = fields.read("unmatched", |field| field.choice(UNMATCHED))?;
         match matches.into_iter().flatten().next().or(default) {
             None if skip != Some(true) => Err(mappings.node.origin.fault(format!(
                 "no entry of kernels matches {kernel}\n  \
@@ -189,11 +194,7 @@ fn policy(field: Field<'_, '_>) -> Result<Pull, Fault> {
     if field.text()?.eq_ignore_ascii_case("IfNotPresent") {
         return Ok(Pull::IfNotPresent);
     }
-    field.choice(&[
-        ("always", Pull::Always),
-        ("if-not-present", Pull::IfNotPresent),
-        ("never", Pull::Never),
-    ])
+    field.choice(POLICIES)
 }
 
 fn digest(field: Field<'_, '_>) -> Result<Digest, Fault> {

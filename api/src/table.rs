@@ -13,6 +13,7 @@ use crate::{
     tree::{Field, Fields},
 };
 
+pub(crate) const ENTRY_KEYS: &[&str] = &["key", "value"];
 /// The types of map whose entries are plain data under a key.
 const TYPES: &[&str] = &[
     "hash",
@@ -139,7 +140,7 @@ struct Row {
 impl Builder<'_> {
     fn add_inline(&mut self, entry: Field<'_, '_>) -> Result<(), Fault> {
         let origin = &entry.node.origin;
-        let fields = entry.node.fields("an entry", &["key", "value"])?;
+        let fields = entry.node.fields("an entry", ENTRY_KEYS)?;
         let key = fields
             .get("key")
             .ok_or_else(|| origin.fault("this entry has no key\n  write { key = …, value = … }"))?;

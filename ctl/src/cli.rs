@@ -145,6 +145,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the JSON schema of drop-ins, for editors
+    Schema,
     /// Print the completion script for a shell
     Completions {
         /// The shell that will read the script

@@ -106,6 +106,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         }
         Command::Cat { app } => offline::cat(paths, &app),
         Command::Init { object } => init::init(&object),
+        Command::Schema => offline::schema(),
         Command::Completions { shell } => offline::completions(shell),
         Command::Man { dir } => offline::man(&dir),
     }

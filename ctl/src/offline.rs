@@ -36,6 +36,11 @@ pub fn cat(paths: &Paths, app: &Name) -> Result<Outcome> {
     Ok(Outcome::failure_if(!listing.unreadable.is_empty()))
 }
 
+pub fn schema() -> Result<Outcome> {
+    print(&format!("{:#}\n", bpfapp_api::schema()))?;
+    Ok(Outcome::Success)
+}
+
 pub fn completions(shell: clap_complete::Shell) -> Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "bpfappctl", &mut script);

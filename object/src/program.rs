@@ -60,6 +60,8 @@ macro_rules! kinds {
         }
 
         impl Kind {
+            pub const KNOWN: &[Self] = &[$(Self::$kind),+];
+
             pub fn as_str(&self) -> &str {
                 match self {
                     $(Self::$kind => $name,)+

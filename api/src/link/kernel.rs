@@ -9,7 +9,7 @@ use super::{Input, Target};
 use crate::Fault;
 
 /// By perf's names: whether the processor counts it, and the kernel's number for it.
-const PERF_EVENTS: &[(&str, (bool, u64))] = &[
+pub(crate) const PERF_EVENTS: &[(&str, (bool, u64))] = &[
     ("cpu-clock", (false, 0)),
     ("page-faults", (false, 2)),
     ("context-switches", (false, 3)),

@@ -1,10 +1,10 @@
 //! Where a program is to be attached. The keys of a link depend on the program's kind.
 
 mod group;
-mod kernel;
-mod namespace;
+pub(crate) mod kernel;
+pub(crate) mod namespace;
 mod netns;
-mod network;
+pub(crate) mod network;
 mod user;
 
 use std::fmt;
@@ -110,13 +110,17 @@ struct Input<'a> {
 
 type Reader = fn(Input<'_>) -> Result<Target, Fault>;
 
+pub(crate) fn keys_of(kind: &Kind) -> Option<Vec<&'static str>> {
+    hook_of(kind).map(|(keys, _)| keys)
+}
+
 fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
     const NETWORK: &[&str] =
         &["interface", "exclude", "primary", "netns", "pod", "priority", "proceed_on"];
     const GROUP: &[&str] = &["unit", "cgroup", "container", "pod"];
     const USER: &[&str] = &["target", "pid", "unit", "cgroup", "container"];
     use Kind::*;
-    Some(match kind {
+    let (mut keys, reader): (_, Reader) = match kind {
         Xdp => ([NETWORK, &["mode"]].concat(), network::xdp),
         Tc => ([NETWORK, &["direction"]].concat(), network::tc),
         Tracepoint => (vec!["name"], kernel::tracepoint),
@@ -142,7 +146,9 @@ fn hook_of(kind: &Kind) -> Option<(Vec<&'static str>, Reader)> {
         SkMsg => (vec!["map"], network::sockmap),
         SkSkb => (vec!["map", "hook"], network::sockmap),
         Other(_) => return None,
-    })
+    };
+    keys.push("optional");
+    Some((keys, reader))
 }
 
 impl Link {
@@ -156,13 +162,12 @@ impl Link {
 
     pub(crate) fn read(node: &Node, program: &Program, object: &Object) -> Result<Self, Fault> {
         let (origin, kind) = (&node.origin, &program.kind);
-        let (mut keys, reader) = hook_of(kind).ok_or_else(|| {
+        let (keys, reader) = hook_of(kind).ok_or_else(|| {
             origin.fault(format!(
                 "{} is a {kind} program, which bpfapp can load but not attach\n  remove its links",
                 program.name
             ))
         })?;
-        keys.push("optional");
         let fields =
             node.fields(format_args!("a link of {kind} program {}", program.name), &keys)?;
         Ok(Self {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Input, Netns, Target};
 use crate::Fault;
 
-const FAMILIES: [(&str, u32); 2] = [("ipv4", 2), ("ipv6", 10)];
-const HOOKS: [(&str, u32); 5] =
+pub(crate) const FAMILIES: [(&str, u32); 2] = [("ipv4", 2), ("ipv6", 10)];
+pub(crate) const HOOKS: [(&str, u32); 5] =
     [("prerouting", 0), ("input", 1), ("forward", 2), ("output", 3), ("postrouting", 4)];
 /// The kernel keeps the two ends for itself, and a link may take a place a little after its own.
 const FURTHEST_PRIORITY: i32 = i32::MAX - 100;

@@ -10,11 +10,11 @@ use crate::{Fault, Interfaces};
 
 const DEFAULT_PRIORITY: i32 = 1000;
 
-const XDP_VERDICTS: &[(&str, i32)] =
+pub(crate) const XDP_VERDICTS: &[(&str, i32)] =
     &[("aborted", 0), ("drop", 1), ("pass", 2), ("tx", 3), ("redirect", 4)];
 const XDP_PROCEEDS: &[i32] = &[2];
 
-const TC_VERDICTS: &[(&str, i32)] = &[
+pub(crate) const TC_VERDICTS: &[(&str, i32)] = &[
     ("unspec", -1),
     ("ok", 0),
     ("reclassify", 1),
@@ -27,6 +27,12 @@ const TC_VERDICTS: &[(&str, i32)] = &[
     ("trap", 8),
 ];
 const TC_PROCEEDS: &[i32] = &[-1, 0, 3];
+
+pub(crate) const DIRECTIONS: &[(&str, NetworkHook)] =
+    &[("ingress", NetworkHook::Ingress), ("egress", NetworkHook::Egress)];
+pub(crate) const MODES: &[(&str, XdpMode)] =
+    &[("native", XdpMode::Native), ("generic", XdpMode::Generic)];
+pub(crate) const SK_SKB_HOOKS: [&str; 3] = ["verdict", "stream_parser", "stream_verdict"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NetworkLink {
@@ -60,9 +66,8 @@ pub(super) fn xdp(input: Input<'_>) -> Result<Target, Fault> {
 }
 
 pub(super) fn tc(input: Input<'_>) -> Result<Target, Fault> {
-    let directions = [("ingress", NetworkHook::Ingress), ("egress", NetworkHook::Egress)];
-    let in_section = directions.iter().find(|(name, _)| input.section_target == Some(name));
-    let hook = (input.fields.read("direction", |field| field.choice(&directions))?)
+    let in_section = DIRECTIONS.iter().find(|(name, _)| input.section_target == Some(name));
+    let hook = (input.fields.read("direction", |field| field.choice(DIRECTIONS))?)
         .or(in_section.map(|(_, hook)| *hook))
         .ok_or_else(|| input.needs("direction", "ingress"))?;
     network(input, hook, TC_VERDICTS, TC_PROCEEDS)
@@ -80,7 +85,6 @@ fn network(
     proceed_on.sort_unstable();
     proceed_on.dedup();
     let netns = Netns::read(origin, fields)?;
-    let modes = [("native", XdpMode::Native), ("generic", XdpMode::Generic)];
     let priority = fields.read("priority", |field| field.integer(i32::MIN, i32::MAX))?;
     Ok(Target::Network(NetworkLink {
         hook,
@@ -88,7 +92,7 @@ fn network(
         netns,
         priority: priority.unwrap_or(DEFAULT_PRIORITY),
         proceed_on,
-        mode: fields.read("mode", |field| field.choice(&modes))?,
+        mode: fields.read("mode", |field| field.choice(MODES))?,
     }))
 }
 
@@ -103,7 +107,7 @@ pub(super) fn sockmap(input: Input<'_>) -> Result<Target, Fault> {
     let map = input.map(|kind| matches!(kind, "sockmap" | "sockhash"))?;
     let hook = match input.kind {
         Kind::SkMsg => "msg",
-        _ => input.side("hook", ["verdict", "stream_parser", "stream_verdict"])?,
+        _ => input.side("hook", SK_SKB_HOOKS)?,
     };
     Ok(Target::Sockmap { map, hook: hook.into() })
 }
