@@ -26,6 +26,11 @@ pub fn fixture(name: &str) -> PathBuf {
     object("tests", name, "make -C ebpf fixtures")
 }
 
+/// The object of `ebpf/NAME.bpf.c`.
+pub fn example(name: &str) -> PathBuf {
+    object(".", name, "make -C ebpf")
+}
+
 pub fn rust_example(name: &str) -> PathBuf {
     object("rust", name, "scripts/build-ebpf-rust")
 }

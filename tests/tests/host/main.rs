@@ -18,6 +18,7 @@ mod instruments;
 mod interfaces;
 mod isolation;
 mod loaders;
+mod manual;
 mod map_dump;
 mod more_hooks;
 mod namespaces;
