@@ -21,11 +21,6 @@ pub fn schema() -> Value {
     let mut schema = table_of(&definition::KEYS, drop_in_key);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "bpfapp drop-in".into();
-    schema["definitions"] = json!({
-        "link": link(),
-        "kernel": requiring("release", table_of(&source::MAPPING_KEYS, bytecode_key)),
-        "entry": requiring("key", table_of(table::ENTRY_KEYS, entry_key)),
-    });
     // Another crate of the build may have switched serde_json to the order of insertion.
     schema.sort_all_objects();
     schema
@@ -61,9 +56,10 @@ fn bytecode_key(key: &str) -> Meaning {
         ),
         "pull" => (choice(names(source::POLICIES)), "When to ask the registry."),
         "auth_file" => (text(), "The auth.json to take the login from."),
-        "kernels" => {
-            (one_or_list(defined("kernel")), "An object for each kernel; the first match counts.")
-        }
+        "kernels" => (
+            one_or_list(requiring("release", table_of(&source::MAPPING_KEYS, bytecode_key))),
+            "An object for each kernel; the first match counts.",
+        ),
         "release" => (text(), "What uname -r prints, or a /regex/ for it."),
         "unmatched" => (choice(names(source::UNMATCHED)), "What to do on a kernel with no object."),
         _ => return None,
@@ -71,7 +67,7 @@ fn bytecode_key(key: &str) -> Meaning {
 }
 
 fn program_key(key: &str) -> Meaning {
-    (key == "links").then(|| (one_or_list(defined("link")), "Where to attach it."))
+    (key == "links").then(|| (one_or_list(link()), "Where to attach it."))
 }
 
 /// Only the object knows a program's kind, so a link passes if its keys suit some kind.
@@ -136,7 +132,10 @@ fn map_key(key: &str) -> Meaning {
             "What an upgrade may do if its definition has changed.",
         ),
         "from" => (text(), "The map to share: APP, or APP/MAP."),
-        "entries" => (one_or_list(defined("entry")), "Entries to keep in it."),
+        "entries" => (
+            one_or_list(requiring("key", table_of(table::ENTRY_KEYS, entry_key))),
+            "Entries to keep in it.",
+        ),
         "entries_file" => (text(), "A file with one entry a line."),
         "default_value" => (anything(), "The value of an entry that gives none."),
         "log" => (
@@ -199,16 +198,24 @@ fn by_name(each: Value) -> Value {
     json!({ "type": "object", "additionalProperties": each })
 }
 
-fn defined(name: &str) -> Value {
-    json!({ "$ref": format!("#/definitions/{name}") })
-}
-
 fn one_or_list(item: Value) -> Value {
     either([json!({ "type": "array", "items": item }), item])
 }
 
+/// Of an `anyOf`, an editor says only that no form fits. So forms of different types become one
+/// schema, whose keywords each bear on one type. That cannot be done with `enum`, which bears on all.
 fn either<const N: usize>(forms: [Value; N]) -> Value {
-    json!({ "anyOf": forms.as_slice() })
+    if forms.iter().any(|form| form.get("enum").is_some()) {
+        return json!({ "anyOf": forms.as_slice() });
+    }
+    let mut merged: Map<_, _> = forms
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(keyword, value)| (keyword.clone(), value.clone()))
+        .collect();
+    merged["type"] = forms.iter().map(|form| form["type"].clone()).collect();
+    merged.into()
 }
 
 fn names<T>(choices: &[(&'static str, T)]) -> impl Iterator<Item = &'static str> {
