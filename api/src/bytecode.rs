@@ -1,6 +1,5 @@
 use std::{
-    fs::File,
-    os::fd::AsRawFd,
+    os::fd::{AsRawFd, BorrowedFd},
     path::{Path, PathBuf},
 };
 
@@ -28,7 +27,7 @@ impl Bytecode {
     }
 
     /// Reads `file` in place of the one at `path`. Its writer may still have it open.
-    pub fn read_open(source: &Source, path: &Path, file: &File) -> Result<Self, Fault> {
+    pub fn read_open(source: &Source, path: &Path, file: BorrowedFd<'_>) -> Result<Self, Fault> {
         let open = format!("/proc/self/fd/{}", file.as_raw_fd());
         Self::read_from(open.as_ref(), source, path, file::unguarded)
     }

@@ -47,7 +47,7 @@ impl Fragment {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Fault> {
         file::check_size(text.len() as u64, MAX_DROP_IN_BYTES)
             .map_err(|error| Fault::in_file(path, error))?;
-        if text.trim_start_matches('\u{feff}').trim().is_empty() {
+        if file::is_blank(text) {
             let message = "the file is empty\n  delete it, or mask it with a link to /dev/null";
             return Err(Fault::in_file(path, message));
         }

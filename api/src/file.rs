@@ -59,6 +59,10 @@ pub(crate) fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Fault> {
     })
 }
 
+pub(crate) fn is_blank(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').trim().is_empty()
+}
+
 /// Whether a failed [`read`] may succeed later with the same file.
 pub fn can_pass(error: &io::Error) -> bool {
     error.kind() != io::ErrorKind::InvalidData

@@ -37,14 +37,17 @@ impl Reference {
         self.digest.map(Digest::to_oci).or(self.tag.clone()).unwrap_or_default()
     }
 
-    /// Whether `prefix` is the name, or whole parts of it from its start. An empty one covers all.
-    pub fn is_under(&self, prefix: &str) -> bool {
+    /// If `prefix` is the name, or whole parts of it from its start, how much of the name it leaves.
+    /// An empty one covers all.
+    pub fn left_by(&self, prefix: &str) -> Option<usize> {
         let name = self.name();
-        let rest = name.strip_prefix(prefix);
-        prefix.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let short = self.repository.strip_prefix(HUB_OWN).filter(|_| self.registry.0 == HUB);
+        let short = short.map(|repository| format!("{HUB}/{repository}"));
+        let rest = name.strip_prefix(prefix).or((short.as_deref() == Some(prefix)).then_some(""))?;
+        (prefix.is_empty() || rest.is_empty() || rest.starts_with('/')).then_some(rest.len())
     }
 
-    /// The spelling of `REGISTRY[/PATH]` that [`Self::is_under`] takes.
+    /// The spelling of `REGISTRY[/PATH]` that [`Self::left_by`] takes.
     pub fn prefix(text: &str) -> Result<String, String> {
         let text = text.trim().trim_end_matches("/*").trim_end_matches('/');
         match text.split_once('/') {
@@ -89,7 +92,7 @@ impl FromStr for Reference {
             return Err(invalid("a tag has up to 128 letters, digits and . _ -"));
         }
         let digest = digest.map(Digest::from_oci).transpose().map_err(|cause| invalid(&cause))?;
-        let implied = if registry.0 == HUB && !repository.contains('/') { "library/" } else { "" };
+        let implied = if registry.0 == HUB && !repository.contains('/') { HUB_OWN } else { "" };
         Ok(Self {
             registry,
             repository: format!("{implied}{repository}"),
@@ -143,6 +146,8 @@ impl From<Reference> for String {
 
 /// The one registry whose name is not its address.
 const HUB: &str = "docker.io";
+/// Where it has the images whose names have one part.
+const HUB_OWN: &str = "library/";
 const HUB_ADDRESS: &str = "registry-1.docker.io";
 
 /// `HOST[:PORT]`, in lower case and without HTTPS's own port.
@@ -227,10 +232,16 @@ mod tests {
                 ("example.com/a/b/c", false),
                 ("example.com:5000", false),
             ] {
-                assert_eq!(reference.is_under(&Reference::prefix(prefix).unwrap()), covers);
+                assert_eq!(
+                    reference.left_by(&Reference::prefix(prefix).unwrap()).is_some(),
+                    covers
+                );
             }
         }
-        assert!(!parse("example.com/ab").is_under("example.com/a"));
+        assert_eq!(parse("example.com/ab").left_by("example.com/a"), None);
+        for name in ["a", "library/a"] {
+            assert_eq!(parse(&format!("{HUB}/{name}")).left_by(&format!("{HUB}/a")), Some(0));
+        }
         assert!(Reference::prefix("example.com/a:v1").is_err());
         assert!(Reference::prefix("https://example.com").is_err());
     }

@@ -57,7 +57,9 @@ impl Registries {
 
     /// The rule with the longest prefix.
     pub fn rule_for(&self, image: &Reference) -> Option<&Rule> {
-        self.rules.iter().rfind(|(prefix, _)| image.is_under(prefix)).map(|(_, rule)| rule)
+        let covering =
+            self.rules.iter().filter_map(|(prefix, rule)| Some((image.left_by(prefix)?, rule)));
+        covering.min_by_key(|(left, _)| *left).map(|(_, rule)| rule)
     }
 }
 

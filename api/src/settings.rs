@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use crate::{
     Fault, Fragment,
-    file::Guard,
+    file::{self, Guard},
     registries::Registries,
     tree::{Field, Node, Value},
 };
@@ -20,6 +20,8 @@ pub struct Settings {
     /// How long one pull may take.
     pub pull_timeout: Duration,
     pub registries: Arc<Registries>,
+    /// The file is there, with nothing in it.
+    pub is_blank: bool,
     /// Where Prometheus metrics are served, if anywhere.
     pub metrics_address: Option<SocketAddr>,
     /// How many series the maps of one application may have.
@@ -34,6 +36,7 @@ impl Default for Settings {
             load_timeout: Duration::from_secs(120),
             pull_timeout: Duration::from_secs(300),
             registries: Arc::default(),
+            is_blank: false,
             metrics_address: None,
             metrics_max_series: 10_000,
         }
@@ -46,7 +49,8 @@ impl Settings {
         if !path.exists() && !path.is_symlink() {
             return Ok(default);
         }
-        let root = Node::parse(path, &Fragment::read_text(path, guard)?)?;
+        let text = Fragment::read_text(path, guard)?;
+        let root = Node::parse(path, &text)?;
         let fields = root.fields(
             "the settings",
             &[
@@ -68,6 +72,7 @@ impl Settings {
             load_timeout: fields.read("load_timeout", seconds)?.unwrap_or(default.load_timeout),
             pull_timeout: fields.read("pull_timeout", seconds)?.unwrap_or(default.pull_timeout),
             registries: Registries::read(fields, guard)?.into(),
+            is_blank: file::is_blank(&text),
             metrics_address: fields.read("metrics_address", address)?,
             metrics_max_series: fields
                 .read("metrics_max_series", |field| field.integer(1, 1_000_000))?

@@ -76,9 +76,14 @@ impl Source {
             }
             Self::mapped(mapping.node, fields, kernel)
         })?;
-        let default = Self::read(fields, fields, kernel)?;
+        let mapped = matches.into_iter().flatten().next();
+        let default = Self::read(
+            fields,
+            fields,
+            &if mapped.is_some() { any_release() } else { kernel.clone() },
+        )?;
         let skip = fields.read("unmatched", |field| field.choice(UNMATCHED))?;
-        match matches.into_iter().flatten().next().or(default) {
+        match mapped.or(default) {
             None if skip != Some(true) => Err(mappings.node.origin.fault(format!(
                 "no entry of kernels matches {kernel}\n  \
                  add one, or a default path or image, or unmatched = \"skip\""
@@ -94,8 +99,9 @@ impl Source {
         let release = fields.get("release").ok_or_else(|| lacks("release"))?;
         let pattern = release.text()?;
         let matches = kernel.matches(pattern).map_err(|cause| release.node.origin.fault(cause))?;
-        let mut source =
-            Self::read(fields, outer, kernel)?.ok_or_else(|| lacks("path or image"))?;
+        let any = &any_release();
+        let mut source = Self::read(fields, outer, if matches { kernel } else { any })?
+            .ok_or_else(|| lacks("path or image"))?;
         source.for_kernels.get_or_insert_with(|| pattern.into());
         Ok(matches.then_some(source))
     }
@@ -179,6 +185,11 @@ pub(crate) fn to_toml(image: Option<&Image>, file: &str, for_kernels: Option<&st
         Some(release) => format!("{{ kernels = [{{ release = {}, {keys} }}] }}", quote(release)),
         None => format!("{{ {keys} }}"),
     }
+}
+
+/// For checking a name that is meant for other kernels, which this release might make invalid.
+fn any_release() -> Release {
+    Release::new("1.0.0")
 }
 
 /// Also returns the release, if the name depends on it.

@@ -79,6 +79,15 @@ fn a_path_is_expanded_only_beside_kernels() {
 }
 
 #[test]
+fn a_name_for_other_kernels_need_not_be_valid_on_this_one() {
+    let text = "bytecode = { path = 'a.o', kernels = [{ release = '/^5/', image = 'example.com/${KERNEL_VERSION}' }] }";
+    assert_eq!(
+        source(&[text], "6.6.1-MANJARO").unwrap().unwrap().place,
+        Place::File("/in/a.o".into())
+    );
+}
+
+#[test]
 fn a_fault_in_bytecode_is_found_whatever_the_kernel() {
     let first = "{ release = '6.1', path = 'a.o' }";
     for (keys, cause) in [

@@ -56,6 +56,16 @@ impl DropIn {
         self
     }
 
+    /// The same with a link to the interface `absentN`.
+    pub fn with_optional_link(&self, number: usize) -> Self {
+        let link =
+            format!(r#"{{ interface = "absent{number}", direction = "egress", optional = true }}"#);
+        Self {
+            name: self.name.clone(),
+            text: self.text.replace("links = [", &format!("links = [{link}, ")),
+        }
+    }
+
     pub fn with_entries(mut self, file: &Path) -> Self {
         self.text += &format!("[maps.state]\nentries_file = {file:?}\n");
         self
@@ -88,20 +98,35 @@ pub struct Daemon {
 impl Daemon {
     pub fn start() -> Result<Self> {
         let root = sandbox::directory()?;
-        let process = Command::new(sandbox::built("bpfappd")?)
-            .arg("--root")
-            .arg(root.path())
-            .stderr(fs::File::create(root.path().join("log"))?)
-            .spawn()
-            .map(Running)
-            .context("cannot start bpfappd")?;
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let socket = root.path().join("run/bpfapp/private");
-        wait_until("bpfappd listens", || Ok(UnixStream::connect(&socket).is_ok()))?;
-        let manager = runtime.block_on(bus::connect(&socket))?;
+        let (process, manager) = Self::spawn(root.path(), &runtime)?;
         let daemon = Self { manager, runtime, process, root };
         fs::create_dir_all(daemon.drop_ins())?;
         Ok(daemon)
+    }
+
+    fn spawn(root: &Path, runtime: &Runtime) -> Result<(Running, ManagerProxy<'static>)> {
+        let process = Command::new(sandbox::built("bpfappd")?)
+            .arg("--root")
+            .arg(root)
+            .stderr(fs::File::create(root.join("log"))?)
+            .spawn()
+            .map(Running)
+            .context("cannot start bpfappd")?;
+        let socket = root.join("run/bpfapp/private");
+        wait_until("bpfappd listens", || Ok(UnixStream::connect(&socket).is_ok()))?;
+        Ok((process, runtime.block_on(bus::connect(&socket))?))
+    }
+
+    pub fn stop(&mut self) {
+        let _ = self.process.0.kill();
+        let _ = self.process.0.wait();
+    }
+
+    /// Starts another process on the same root.
+    pub fn resume(&mut self) -> Result<()> {
+        (self.process, self.manager) = Self::spawn(self.root.path(), &self.runtime)?;
+        Ok(())
     }
 
     pub fn pid(&self) -> u32 {

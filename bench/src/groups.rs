@@ -2,6 +2,7 @@
 
 pub mod attach;
 pub mod chains;
+pub mod growth;
 pub mod idle;
 pub mod images;
 pub mod maps;

@@ -41,6 +41,8 @@ enum Group {
     Attach,
     /// 100 interfaces, and their status
     Scale,
+    /// From 100 to 1,000 applications or interfaces, and 10,000 changes
+    Growth,
     /// Replacing a program under traffic
     Upgrade,
     /// Memory and wake-ups
@@ -71,10 +73,11 @@ fn main() -> Result<()> {
 
     let sampler = Sampler::new(options.rounds.into());
     for group in &options.groups {
-        let daemon = Daemon::start()?;
+        let mut daemon = Daemon::start()?;
         let table = match group {
             Group::Attach => groups::attach::run(&daemon, sampler),
             Group::Scale => groups::scale::run(&daemon, sampler),
+            Group::Growth => groups::growth::run(&mut daemon, sampler),
             Group::Upgrade => groups::upgrade::run(&daemon, sampler),
             Group::Idle => groups::idle::run(&daemon),
             Group::Packets => groups::packets::run(&daemon, sampler, options.plot.as_deref()),

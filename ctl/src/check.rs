@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use bpfapp_api::{
-    Application, Bytecode, Definition, Fragment, Listing, Name, Paths, Place, Release,
+    Application, Bytecode, Definition, Fragment, Listing, Name, Paths, Place, Pull, Release,
     file::unguarded, list_names,
 };
 
@@ -69,6 +69,12 @@ impl Checker<'_> {
         let (bytecode, place) = match &source.place {
             Place::File(path) => {
                 (Bytecode::read(&source, path, unguarded)?, path.display().to_string())
+            }
+            Place::Image(it) if it.pull == Pull::Never => {
+                return Ok(format!(
+                    "not checked against {}, which must be in the store",
+                    it.reference
+                ));
             }
             Place::Image(it) if self.arguments.offline => {
                 return Ok(format!("not checked against {}", it.reference));

@@ -7,7 +7,7 @@ use bpfapp_api::{
     Bytecode, Paths, Reference, Settings,
     file::{self, MAX_OBJECT_BYTES, unguarded},
 };
-use bpfapp_image::{Client, Credentials, Provenance, Pulled, usual_auth_files};
+use bpfapp_image::{Client, Credentials, Provenance, Pulled, image_architecture, usual_auth_files};
 use bpfapp_object::{Role, map_type_name};
 use serde_json::json;
 
@@ -27,14 +27,15 @@ pub struct Fetched {
     signer: Option<String>,
 }
 
-fn connect(
+fn connect<'a>(
     paths: &Paths,
     image: &Reference,
     auth_file: Option<&Path>,
-) -> Result<(Client, Settings)> {
+    progress: &'a dyn Fn(u64, u64),
+) -> Result<(Client<'a>, Settings)> {
     let settings = Settings::read(&paths.settings(), unguarded)?;
     let credentials = Credentials::find(image, auth_file, &usual_auth_files(paths))?;
-    Ok((Client::connect(image, &settings.registries, credentials)?, settings))
+    Ok((Client::connect(image, &settings.registries, credentials, progress)?, settings))
 }
 
 pub fn fetch(
@@ -44,11 +45,11 @@ pub fn fetch(
     architecture: &str,
 ) -> Result<Fetched> {
     let fetch = || {
-        let (mut client, settings) = connect(paths, image, auth_file)?;
-        let (rule, bar) = (settings.registries.rule_for(image), progress::bar(&image.to_string()));
-        let mut advance = |received, size| progress::advance(&bar, received, size);
-        let Pulled { object, provenance, architectures } =
-            client.pull(architecture, rule, &mut advance)?;
+        let bar = progress::bar(&image.to_string());
+        let advance = |received, size| progress::advance(&bar, received, size);
+        let (mut client, settings) = connect(paths, image, auth_file, &advance)?;
+        let rule = settings.registries.rule_for(image);
+        let Pulled { object, provenance, architectures } = client.pull(architecture, rule)?;
         let signer = rule.map(|rule| provenance.verify(rule)).transpose()?;
         let bytecode = Bytecode::parse(provenance.file_name.clone().into(), object)?;
         anyhow::Ok(Fetched { bytecode, provenance, architectures, signer })
@@ -63,7 +64,7 @@ pub fn inspect(
     json: bool,
 ) -> Result<Outcome> {
     let image = target.reference()?;
-    let architecture = architecture.unwrap_or(bpfapp_image::architecture());
+    let architecture = architecture.map_or(bpfapp_image::architecture(), image_architecture);
     let Fetched { bytecode, provenance, architectures, signer } =
         fetch(paths, &image, target.auth_file.as_deref(), architecture)?;
     let (image, object) = (image.at(provenance.digest).to_string(), &bytecode.object);
@@ -100,12 +101,15 @@ pub fn inspect(
 
 pub fn push(paths: &Paths, objects: &[String], target: &Target) -> Result<Outcome> {
     let image = target.reference()?;
-    let mut by_architecture = BTreeMap::new();
+    let (mut by_architecture, mut is_indexed) = (BTreeMap::new(), false);
     for object in objects {
-        let is_word =
-            |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric());
+        let is_word = |text: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
         let named = object.split_once('=').filter(|(architecture, _)| is_word(architecture));
         let (architecture, path) = named.unwrap_or((bpfapp_image::architecture(), object));
+        let architecture = image_architecture(architecture);
+        is_indexed |= named.is_some();
         let bytes = file::read(path.as_ref(), MAX_OBJECT_BYTES, unguarded);
         let bytecode =
             Bytecode::parse(path.into(), bytes.with_context(|| format!("cannot read {path}"))?)?;
@@ -115,8 +119,8 @@ pub fn push(paths: &Paths, objects: &[String], target: &Target) -> Result<Outcom
             );
         }
     }
-    let pushed = connect(paths, &image, target.auth_file.as_deref())
-        .and_then(|(mut client, _)| Ok(client.push(&by_architecture)?));
+    let pushed = connect(paths, &image, target.auth_file.as_deref(), &|_, _| {})
+        .and_then(|(mut client, _)| Ok(client.push(&by_architecture, is_indexed)?));
     let digest = pushed.with_context(|| format!("cannot push {image}"))?;
     print(&format!("{}\n", image.at(digest))).map(|()| Outcome::Success)
 }

@@ -58,6 +58,10 @@ impl Board {
         self.changes.lock().get_or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 
+    pub fn listeners(&self) -> usize {
+        self.changes.lock().as_ref().map_or(0, broadcast::Sender::receiver_count)
+    }
+
     pub fn get(&self, name: &str) -> Option<Arc<Entry>> {
         self.entries.lock().get(name).cloned()
     }

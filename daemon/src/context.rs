@@ -9,6 +9,7 @@ use tracing::warn;
 
 use crate::{
     board::{Board, Entry},
+    bus::LatestCalls,
     disk::exclude_writers,
     hooks::Hooks,
     images::{Pulls, Trust},
@@ -34,6 +35,7 @@ pub struct Context {
     pub store: Store,
     pub trust: Trust,
     pub pulls: Pulls,
+    pub latest_calls: LatestCalls,
     pub kernel: Release,
     pub workers: Arc<Workers>,
     pub units: Arc<Units>,
@@ -57,7 +59,7 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(paths: Paths, jobs: Jobs) -> std::io::Result<Self> {
+    pub fn new(paths: Paths, store: Store, jobs: Jobs) -> std::io::Result<Self> {
         let (pins, workers, arrivals) =
             (Pins::new(&paths), Arc::new(Workers::new()), Arc::<Pending>::default());
         let units = Arc::new(Units::new(&paths));
@@ -65,8 +67,9 @@ impl Context {
             hooks: Hooks::adopt(&pins, workers.clone(), units.clone(), arrivals.clone())?,
             network: Network::new(jobs.clone())?,
             watcher: Watcher::new()?,
-            store: Store::new(&paths),
+            store,
             trust: Trust::default(),
+            latest_calls: LatestCalls::default(),
             pulls: Pulls::default(),
             kernel: Release::running().map_err(std::io::Error::other)?,
             board: Board::new(),
@@ -101,7 +104,7 @@ impl Context {
     pub fn read_settings(&self) -> Result<(), Fault> {
         let read = Settings::read(&self.paths.settings(), exclude_writers);
         let read = read.and_then(|settings| {
-            self.trust.set(&settings.registries, &self.store)?;
+            self.trust.set(&settings, &self.paths.settings(), &self.store)?;
             self.settings.send_replace(settings);
             Ok(())
         });
@@ -186,7 +189,7 @@ impl Context {
     /// Gives back what the last passes used.
     pub fn tidy(&self) {
         if let Some(_alone) = self.activity.try_write() {
-            let (mut in_use, mut images) = (Vec::new(), Vec::new());
+            let (mut in_use, mut images) = (Vec::new(), self.pulls.images());
             for entry in self.board.all() {
                 let report = entry.report.lock();
                 images.extend(report.desired_image.clone());

@@ -13,14 +13,14 @@ use nix::{
     sys::statfs::{BPF_FS_MAGIC, statfs},
 };
 
-use crate::{disk, pins::Pins, store::Store};
+use crate::{disk, format, pins::Pins, store::Store};
 
 /// Holds the instance against a second daemon until it is dropped.
 pub struct Lock {
     _files: [File; 2],
 }
 
-pub fn prepare(paths: &Paths) -> Result<Lock> {
+pub fn prepare(paths: &Paths) -> Result<(Lock, Store)> {
     if !nix::unistd::geteuid().is_root() {
         bail!("it must run as root");
     }
@@ -39,8 +39,10 @@ pub fn prepare(paths: &Paths) -> Result<Lock> {
         .context("cannot write to bpffs")?;
     let running = lock(File::open(pins.root()), paths)?;
 
-    let store = Store::new(paths);
-    let _ = fs::create_dir_all(paths.store());
+    format::claim(pins.root()).context(
+        "what is attached is left running, and nothing follows it: install the later release again, or reboot",
+    )?;
+    let store = Store::open(paths);
     store.sweep_drafts();
     for directory in paths.drop_ins() {
         // An empty directory would remove the applications that a missing one keeps. But what
@@ -64,7 +66,7 @@ pub fn prepare(paths: &Paths) -> Result<Lock> {
         }
     }
     [true, false].into_iter().for_each(|runtime| disk::sweep_drafts(&paths.control(runtime)));
-    Ok(Lock { _files: [starting, running] })
+    Ok((Lock { _files: [starting, running] }, store))
 }
 
 fn lock(file: std::io::Result<File>, paths: &Paths) -> Result<File> {

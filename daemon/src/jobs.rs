@@ -2,14 +2,13 @@
 
 use std::{ops::BitOr, sync::Arc};
 
-use bpfapp_api::{
-    Name,
-    bus::{ApplyOptions, Error},
-    status::Status,
-};
+use bpfapp_api::{Name, bus::Error, status::Status};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::pending::{Pending, Ticket};
+use crate::{
+    app::Call,
+    pending::{Pending, Ticket},
+};
 
 /// Why an application should take a pass. Causes add up while it is busy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +46,7 @@ impl BitOr for Cause {
 
 /// A change to an application, asked for over D-Bus.
 pub enum Control {
-    Apply { text: String, options: ApplyOptions },
+    Apply(Arc<Call>),
     Confirm,
     Rollback,
     Remove,

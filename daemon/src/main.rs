@@ -10,6 +10,7 @@ mod cgroups;
 mod context;
 mod disk;
 mod events;
+mod format;
 mod hooks;
 mod images;
 mod inspect;
@@ -88,7 +89,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most_descriptors, most_descriptors)?;
 
     let paths = Paths::new(root.as_deref())?;
-    let _lock = instance::prepare(&paths)?;
+    let (_lock, store) = instance::prepare(&paths)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // Each busy application has a thread, so that none waits for another.
@@ -98,7 +99,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
     runtime.block_on(async {
         let socket = (!unload_all).then(|| bus::listen(&paths.socket())).transpose()?;
         let (jobs, queue) = jobs::Jobs::channel();
-        let context = &Arc::new(Context::new(paths, jobs).context("cannot start")?);
+        let context = &Arc::new(Context::new(paths, store, jobs).context("cannot start")?);
         let _ = context.read_settings();
         let (supervisor, names) = Supervisor::new(context.clone());
         let work = async {
@@ -137,10 +138,9 @@ async fn serve(context: &Arc<Context>, socket: UnixListener, names: BTreeSet<Nam
 
 /// Exits without running destructors: a chain that is dropped is unpinned.
 fn stop(outcome: Result<()>) -> ! {
-    if let Err(error) = &outcome {
-        eprintln!("bpfappd: {error:#}");
-    }
-    exit(outcome.is_err().into())
+    let Err(error) = outcome else { exit(0) };
+    eprintln!("bpfappd: {error:#}");
+    exit(if error.is::<format::Later>() { format::EXIT_LATER_FORMAT } else { 1 })
 }
 
 fn start_logging() {

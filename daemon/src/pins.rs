@@ -113,7 +113,11 @@ pub fn replace(object: &impl AsFd, path: &Path) -> io::Result<()> {
 
 /// Makes sure that `path` is a directory, whatever was there.
 pub fn make_directory(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path).or_else(|_| {
+    fs::create_dir_all(path).or_else(|error| {
+        // After any other failure it may be a directory, with a hook's link in it.
+        if !matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory) {
+            return Err(error);
+        }
         remove(&path.components().collect::<PathBuf>())?;
         fs::create_dir_all(path)
     })

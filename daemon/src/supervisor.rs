@@ -13,7 +13,7 @@ use bpfapp_api::{Name, bus::Error};
 use tokio::{sync::mpsc::UnboundedReceiver, task::JoinSet, time::sleep_until};
 
 use crate::{
-    app::{App, first_aid},
+    app::{App, first_aid, owners_of_copies},
     board::Entry,
     context::Context,
     events::off_thread,
@@ -71,7 +71,7 @@ impl Supervisor {
                 context.network.follow(&name, Some(&record.application));
             }
         }
-        names.extend(adopted_hooks.keys().cloned());
+        names.extend(adopted_hooks.keys().cloned().chain(owners_of_copies(&context.paths)));
         let (slots, passes, waiting, young, timers) = Default::default();
         let untidy = Some((Instant::now(), Instant::now()));
         (Self { context, slots, adopted_hooks, passes, waiting, young, timers, untidy }, names)

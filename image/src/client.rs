@@ -19,7 +19,7 @@ use crate::{
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub struct Client {
+pub struct Client<'a> {
     pub(crate) image: Reference,
     transport: Transport,
     /// `/v2/REPOSITORY/`.
@@ -27,17 +27,30 @@ pub struct Client {
     credentials: Option<Credentials>,
     /// Our answer to the last challenge.
     authorization: Option<String>,
+    progress: &'a dyn Fn(u64, u64),
+    /// How many bytes of the layers have come, and of how many. Until they are known, both are 0.
+    pub(crate) layers: (u64, u64),
 }
 
-impl Client {
+impl<'a> Client<'a> {
+    /// Whenever anything arrives, `progress` is told how many bytes of the layers have, and of how many.
     pub fn connect(
         image: &Reference,
         registries: &Registries,
         credentials: Option<Credentials>,
+        progress: &'a dyn Fn(u64, u64),
     ) -> Result<Self, Error> {
         let transport = Transport::new(&image.registry, &registries.access)?;
         let base = transport.root()?.join(&format!("{}/", image.repository)).map_err(Error::new)?;
-        Ok(Self { image: image.clone(), transport, base, credentials, authorization: None })
+        Ok(Self {
+            image: image.clone(),
+            transport,
+            base,
+            credentials,
+            authorization: None,
+            progress,
+            layers: (0, 0),
+        })
     }
 
     /// `version` is a tag or a digest. `None` if the registry does not have it.
@@ -55,24 +68,23 @@ impl Client {
         let response =
             self.send(&Request::get(self.url(&format!("referrers/{}", digest.to_oci()))?))?;
         // Those that lack it do not all say 404.
-        if response.status().is_client_error() && response.status() != StatusCode::TOO_MANY_REQUESTS
-        {
+        if matches!(response.status().as_u16(), 400..429 | 501) {
             return Ok(None);
         }
         let bytes = read(self.succeeded(response)?, "an index", MAX_DOCUMENT_BYTES, &mut |_| {})?;
         Ok(oci::parse("index", &bytes).ok())
     }
 
-    /// The caller has checked the size. `received` is told of each further part's.
-    pub(crate) fn blob(
-        &mut self,
-        blob: &Descriptor,
-        received: &mut dyn FnMut(u64),
-    ) -> Result<Vec<u8>, Error> {
+    /// The caller has checked the size.
+    pub(crate) fn blob(&mut self, blob: &Descriptor) -> Result<Vec<u8>, Error> {
         let digest = blob.digest()?;
         let response = self.get(&format!("blobs/{}", digest.to_oci()))?;
         let response = response.ok_or_else(|| self.lacks(&digest.to_oci()))?;
-        let bytes = read(response, "a blob", blob.size, received)?;
+        let bytes = read(response, "a blob", blob.size, &mut |more| {
+            let (received, size) = &mut self.layers;
+            *received = (*received + more).min(*size);
+            (self.progress)(*received, *size);
+        })?;
         check("a blob", &bytes, Some(digest)).map(|_| bytes)
     }
 
@@ -124,6 +136,7 @@ impl Client {
             return self.transport.send(request, None);
         }
         let response = self.transport.send(request, self.authorization.as_deref())?;
+        (self.progress)(self.layers.0, self.layers.1);
         // A host that the registry has redirected us to gets no login.
         let challenge = header_text(&response, header::WWW_AUTHENTICATE).filter(|_| {
             response.status() == StatusCode::UNAUTHORIZED && is_from(&response, &self.base)
@@ -202,7 +215,8 @@ impl Client {
             _ => String::new(),
         };
         let error = Error::new(format!("{} answers {status}{said}{remedy}", self.image.registry));
-        Err(Error { retry_after, ..error })
+        let can_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        Err(Error { can_pass, retry_after, ..error })
     }
 }
 
@@ -226,14 +240,17 @@ fn read(
     limit: u64,
     received: &mut dyn FnMut(u64),
 ) -> Result<Vec<u8>, Error> {
-    const PART_BYTES: u64 = 64 << 10;
-    let (mut body, mut bytes) = (response.into_body().into_reader(), Vec::new());
+    let (mut body, mut bytes, mut part) =
+        (response.into_body().into_reader(), Vec::new(), vec![0; 64 << 10]);
     while bytes.len() as u64 <= limit {
-        match (&mut body).take(PART_BYTES).read_to_end(&mut bytes) {
-            Ok(0) => return Ok(bytes),
-            Ok(count) => received(count as u64),
-            Err(error) => return Err(Error::new(format!("{what} was cut off: {error}"))),
+        let count = body
+            .read(&mut part)
+            .map_err(|error| Error::passing(format!("{what} was cut off: {error}")))?;
+        if count == 0 {
+            return Ok(bytes);
         }
+        bytes.extend(&part[..count]);
+        received(count as u64);
     }
     Err(Error::new(format!("{what} is larger than the {limit} bytes that it may have")))
 }
@@ -242,7 +259,7 @@ fn check(what: &str, bytes: &[u8], expected: Option<Digest>) -> Result<Digest, E
     let digest = Digest::of(bytes);
     match expected.filter(|expected| *expected != digest) {
         Some(expected) => {
-            Err(Error::new(format!("{what} does not match its digest {}", expected.to_oci())))
+            Err(Error::passing(format!("{what} does not match its digest {}", expected.to_oci())))
         }
         None => Ok(digest),
     }

@@ -73,9 +73,9 @@ impl Credentials {
             let key =
                 key.split_once("://").map_or(Some(&*key), |(_, url)| url.split('/').next())?;
             let prefix = Reference::prefix(key).ok().filter(|prefix| !prefix.is_empty())?;
-            image.is_under(&prefix).then_some((prefix.len(), entry))
+            Some((image.left_by(&prefix)?, entry))
         });
-        let Some((_, entry)) = covering.max_by_key(|(length, _)| *length) else { return Ok(None) };
+        let Some((_, entry)) = covering.min_by_key(|(left, _)| *left) else { return Ok(None) };
         let invalid = || format!("its entry for {} is not a valid login", image.registry);
         let mut found: Self = serde_json::from_value(entry).map_err(|_| invalid())?;
         if !found.auth.is_empty() {

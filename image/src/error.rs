@@ -10,6 +10,8 @@ const MAX_MESSAGE_CHARACTERS: usize = 1000;
 #[error("{message}")]
 pub struct Error {
     pub message: String,
+    /// The registry is down, overloaded or faulty, so that asking again soon may help.
+    pub can_pass: bool,
     /// How long the registry has asked to be left alone.
     pub retry_after: Option<Duration>,
 }
@@ -17,6 +19,11 @@ pub struct Error {
 impl Error {
     pub fn new(message: impl Display) -> Self {
         let message = message.to_string().replace('\0', "");
-        Self { message: message.chars().take(MAX_MESSAGE_CHARACTERS).collect(), retry_after: None }
+        let message = message.chars().take(MAX_MESSAGE_CHARACTERS).collect();
+        Self { message, can_pass: false, retry_after: None }
+    }
+
+    pub fn passing(message: impl Display) -> Self {
+        Self { can_pass: true, ..Self::new(message) }
     }
 }

@@ -14,6 +14,7 @@ mod verify;
 pub use client::Client;
 pub use credentials::{Credentials, usual_auth_files};
 pub use error::Error;
-pub use oci::architecture;
+pub use layer::unpack;
+pub use oci::{architecture, image_architecture};
 pub use pull::{Provenance, Pulled};
 pub use verify::check_rule;

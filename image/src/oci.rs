@@ -76,7 +76,12 @@ pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, Error> 
 
 /// This machine's architecture, as images name it.
 pub fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
+    image_architecture(std::env::consts::ARCH)
+}
+
+/// Images have other names for some architectures than `uname -m` has.
+pub fn image_architecture(name: &str) -> &str {
+    match name {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         "powerpc64" if cfg!(target_endian = "little") => "ppc64le",

@@ -9,7 +9,7 @@ use crate::{
     client::MAX_DOCUMENT_BYTES,
     layer::{self, File, MAX_LAYER_BYTES},
     oci::{self, Descriptor, Manifest},
-    signatures::Signature,
+    signatures::{Search, Signature},
 };
 
 const MOST_LAYERS: usize = 16;
@@ -30,19 +30,12 @@ pub struct Provenance {
     /// That of the manifest for this architecture.
     pub manifest: Digest,
     pub file_name: String,
-    /// They are fetched only under a rule.
     pub(crate) signatures: Vec<Signature>,
 }
 
-impl Client {
-    /// Under a `rule`, no layer is fetched until a signature has been verified. `progress` is told
-    /// how many bytes have come, and of how many.
-    pub fn pull(
-        &mut self,
-        architecture: &str,
-        rule: Option<&Rule>,
-        progress: &mut dyn FnMut(u64, u64),
-    ) -> Result<Pulled, Error> {
+impl Client<'_> {
+    /// Under a `rule`, no layer is fetched until a signature has been verified.
+    pub fn pull(&mut self, architecture: &str, rule: Option<&Rule>) -> Result<Pulled, Error> {
         let (digest, top) = self.required_manifest(&self.image.version())?;
         let platforms = top.manifests.iter().filter_map(|entry| entry.platform.as_ref());
         let architectures: Vec<_> =
@@ -58,20 +51,22 @@ impl Client {
             self.required_manifest(&entry.digest()?.to_oci())?
         };
 
+        // They are kept with no rule too, since one may come when the registry or the tag has gone.
+        let mut search = Search::default();
+        [digest]
+            .into_iter()
+            .chain(Some(instance).filter(|it| *it != digest))
+            .for_each(|it| self.find_signatures(it, &mut search));
         let mut provenance = Provenance {
             digest,
             manifest: instance,
             file_name: String::new(),
-            signatures: Vec::new(),
+            signatures: search.found,
         };
-        if let Some(rule) = rule {
-            provenance.signatures = self.signatures(digest)?;
-            if instance != digest {
-                provenance.signatures.extend(self.signatures(instance)?);
-            }
-            provenance.verify(rule)?;
+        if let Some(Err(refusal)) = rule.map(|rule| provenance.verify(rule)) {
+            return Err(search.failure.unwrap_or(refusal));
         }
-        let File { name, bytes } = self.object(&manifest, progress)?;
+        let File { name, bytes } = self.object(&manifest)?;
         provenance.file_name = name;
         Ok(Pulled { object: bytes, provenance, architectures })
     }
@@ -80,11 +75,7 @@ impl Client {
         self.manifest(version)?.ok_or_else(|| self.lacks(version))
     }
 
-    fn object(
-        &mut self,
-        manifest: &Manifest,
-        progress: &mut dyn FnMut(u64, u64),
-    ) -> Result<File, Error> {
+    fn object(&mut self, manifest: &Manifest) -> Result<File, Error> {
         let size = manifest.layers.iter().map(|layer| layer.size).fold(0, u64::saturating_add);
         if size > MAX_LAYER_BYTES || manifest.layers.len() > MOST_LAYERS {
             return Err(Error::new(format!(
@@ -93,13 +84,10 @@ impl Client {
                 MAX_LAYER_BYTES >> 20
             )));
         }
-        let (mut files, mut received, mut unpacked) = (Vec::new(), 0, 0);
-        progress(0, size);
+        let (mut files, mut unpacked) = (Vec::new(), 0);
+        self.layers = (0, size);
         for layer in &manifest.layers {
-            let bytes = self.blob(layer, &mut |more| {
-                received += more;
-                progress(received, size);
-            })?;
+            let bytes = self.blob(layer)?;
             let title = layer.annotations.get(TITLE).map_or("", String::as_str);
             let found = layer::unpack(bytes, title, &mut unpacked);
             files.extend(
@@ -119,8 +107,7 @@ impl Client {
         else {
             return Ok(false);
         };
-        let config: Value =
-            oci::parse("config", &self.blob(config, &mut |_| {})?).unwrap_or_default();
+        let config: Value = oci::parse("config", &self.blob(config)?).unwrap_or_default();
         let labels = config["config"]["Labels"].as_object();
         Ok(labels.is_some_and(|labels| labels.keys().any(|label| label.starts_with("io.ebpf."))))
     }

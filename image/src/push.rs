@@ -11,15 +11,19 @@ use crate::{
     oci::{self, Descriptor, Manifest, Platform},
 };
 
-impl Client {
-    /// Pushes an object for each architecture, under an index if there are several.
-    pub fn push(&mut self, objects: &BTreeMap<String, Bytecode>) -> Result<Digest, Error> {
+impl Client<'_> {
+    /// Pushes an object for each architecture, under an index. With no `index`, pushes the one object.
+    pub fn push(
+        &mut self,
+        objects: &BTreeMap<String, Bytecode>,
+        index: bool,
+    ) -> Result<Digest, Error> {
         let tag = self.image.tag.clone().filter(|_| self.image.digest.is_none());
         let tag = tag.ok_or_else(|| Error::new("an image is pushed to a tag, not to a digest"))?;
         let mut manifests = Vec::new();
         for (architecture, bytecode) in objects {
             let manifest = self.put_parts(architecture, bytecode)?;
-            if objects.len() == 1 {
+            if !index {
                 return self.put_manifest(Some(&tag), &manifest)?.digest();
             }
             let platform =

@@ -1,6 +1,6 @@
 //! HTTP, with the rules on when TLS may be left out. They hold after every redirect too.
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use bpfapp_api::{Registry, registries::Access};
 use ureq::{
@@ -72,12 +72,14 @@ impl Transport {
             Url::parse(&format!("{scheme}://{}/v2/", self.registry.address())).map_err(Error::new)
         };
         let secure = Request::get(root("https")?);
-        if !self.may_be_plain(&secure.url) {
+        if !self.may_be_plain(&root("http")?) {
             return Ok(secure.url);
         }
         match self.send_once(&secure, None) {
             Ok(_) => Ok(secure.url),
-            Err(error) if is_about_certificate(&error) || is_silence(&error) => {
+            Err(error)
+                if is_about_certificate(&error) || matches!(error, ureq::Error::Timeout(_)) =>
+            {
                 Err(self.unreachable(&secure.url, &error))
             }
             Err(_) => root("http"),
@@ -135,7 +137,12 @@ impl Transport {
     }
 
     fn may_be_plain(&self, url: &Url) -> bool {
-        host(url).parse().is_ok_and(|host: Registry| {
+        let with_port = format!(
+            "{}:{}",
+            url.host_str().unwrap_or_default(),
+            url.port_or_known_default().unwrap_or(0)
+        );
+        [host(url), &with_port].into_iter().flat_map(str::parse).any(|host: Registry| {
             // A registry elsewhere has no business with this machine's own servers.
             (host.is_loopback() && self.registry.is_loopback())
                 || self.access.get(&host).is_some_and(|access| access.plain_http)
@@ -152,7 +159,7 @@ impl Transport {
             }
             () => "",
         };
-        Error::new(format!("cannot reach {}: {error}{remedy}", host(url)))
+        Error::passing(format!("cannot reach {}: {error}{remedy}", host(url)))
     }
 }
 
@@ -173,13 +180,6 @@ pub fn header_text(response: &Response, name: impl header::AsHeaderName) -> Opti
 /// rustls's errors arrive inside I/O errors, where only their text tells them apart.
 fn is_about_certificate(error: &ureq::Error) -> bool {
     error.to_string().contains("certificate")
-}
-
-fn is_silence(error: &ureq::Error) -> bool {
-    match error {
-        ureq::Error::Io(error) => error.kind() == io::ErrorKind::ConnectionRefused,
-        error => matches!(error, ureq::Error::Timeout(_)),
-    }
 }
 
 /// Whether the server at `url` itself has answered, and not one that it redirects to.

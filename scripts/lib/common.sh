@@ -31,7 +31,7 @@ as_root() {
         "$@"
     else
         have sudo || die "$1 needs root: install sudo, or run this as root"
-        sudo env PATH="$PATH" "$@"
+        sudo --preserve-env=BPFAPP_MODEL_SEED,BPFAPP_MODEL_STEPS env PATH="$PATH" "$@"
     fi
 }
 

@@ -24,7 +24,8 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [c"stdout", c"stderr"]
             .map(|name| File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC).unwrap()));
-        let line = format!("{command:?}").replace('"', "");
+        let line = Vec::from_iter([command.get_program()].into_iter().chain(command.get_args()));
+        let line = line.join(" ".as_ref()).to_string_lossy().into_owned();
         let child = command
             .stdin(Stdio::null())
             .stdout(stdout.try_clone().unwrap())

@@ -89,6 +89,11 @@ pub fn detach_link(id: u32) {
     sys::detach_link(sys::open_link(id).unwrap().as_fd()).unwrap();
 }
 
+/// The same for a link that its owner may be removing.
+pub fn try_to_detach_link(id: u32) {
+    let _ = sys::open_link(id).and_then(|link| sys::detach_link(link.as_fd()));
+}
+
 pub(crate) fn tcx_attach_type(hook: Hook) -> u32 {
     match hook {
         Hook::Ingress => libbpf_sys::BPF_TCX_INGRESS,

@@ -29,6 +29,7 @@ mod sandbox;
 mod status;
 mod sys;
 mod traffic;
+mod tripwire;
 mod wait;
 mod wire;
 
@@ -46,5 +47,6 @@ pub use rig::Rig;
 pub use status::Status;
 pub use sys::sampling_event;
 pub use traffic::{Seen, Traffic};
-pub use wait::{DELETION_GRACE, eventually, patience, throughout};
+pub use tripwire::{Mishap, Tripwire};
+pub use wait::{DELETION_GRACE, eventually, eventually_equal, patience, throughout};
 pub use wire::Wire;

@@ -19,9 +19,18 @@ impl Rig {
         self.path(&format!("sys/fs/bpf/bpfapp/apps/{app}/{relative}").replace('.', "%2e"))
     }
 
-    /// Every pin and symlink in the daemon's part of bpffs.
+    /// Every pin and symlink in the daemon's part of bpffs, but for the mark of its format.
     pub fn pins(&self) -> Vec<String> {
-        files::list(self.path("sys/fs/bpf/bpfapp"))
+        self.unmarked("sys/fs/bpf/bpfapp")
+    }
+
+    /// The same for the store.
+    pub fn stored(&self) -> Vec<String> {
+        self.unmarked("var/lib/bpfapp")
+    }
+
+    fn unmarked(&self, directory: &str) -> Vec<String> {
+        files::list(self.path(directory)).into_iter().filter(|file| file != "format").collect()
     }
 
     #[track_caller]

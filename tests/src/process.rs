@@ -23,6 +23,19 @@ impl Process {
         fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
     }
 
+    /// Clients and workers come and go, each with a socket.
+    pub fn descriptors_but_sockets(self) -> usize {
+        let all = fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().flatten();
+        let targets = all.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+        targets.filter(|target| !target.to_string_lossy().starts_with("socket:")).count()
+    }
+
+    /// The most that has been resident.
+    pub fn peak_kilobytes(self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// How often its threads have gone to sleep, and so how often they were woken.
     pub fn wakeups(self) -> u64 {
         let threads = fs::read_dir(format!("/proc/{}/task", self.0)).unwrap();

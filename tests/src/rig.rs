@@ -15,7 +15,7 @@ use nix::{
 };
 
 use crate::{
-    Outcome, Process, Running, Status,
+    Outcome, Process, Running, Status, Tripwire,
     command::without_network_settings,
     daemon::Daemon,
     files, paths,
@@ -63,6 +63,13 @@ impl Rig {
     pub fn start_daemon(&self) {
         let daemon = Daemon::start(&self.root, &self.scratch("daemon.log"));
         assert!(self.daemon.replace(Some(daemon)).is_none());
+    }
+
+    /// Takes the place of a daemon that the tripwire has killed, if there is one.
+    pub fn start_daemon_behind(&self, tripwire: &Tripwire) {
+        drop(self.daemon.take());
+        let (root, log) = (self.root.clone(), self.scratch("daemon.log"));
+        self.daemon.replace(Some(tripwire.watch(move || Daemon::start(&root, &log))));
     }
 
     pub fn stop_daemon(&self) {

@@ -39,6 +39,17 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
 }
 
 #[track_caller]
+pub fn eventually_equal<T: PartialEq + std::fmt::Debug>(
+    what: &str,
+    expected: &T,
+    mut read: impl FnMut() -> T,
+) {
+    if !poll(|| read() == *expected) {
+        assert_eq!(read(), *expected, "timed out waiting until {what}");
+    }
+}
+
+#[track_caller]
 pub fn throughout(period: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     loop {

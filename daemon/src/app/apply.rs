@@ -2,151 +2,37 @@
 
 use std::{
     ffi::OsString,
-    fs::File,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    time::Duration,
 };
 
-use bpfapp_api::{
-    Bytecode, Definition, Fault, Fragment, Listing, Name, Release, Source,
-    bus::{ApplyOptions, Error},
-};
+use bpfapp_api::{Fault, Fragment, Listing, bus::Error};
 
 use super::{
     App,
     control::refused,
-    files::{Desired, read_fragment},
+    files::Desired,
     no_such_application,
-    pulling::{Attempt, Request},
+    submission::{Call, Merged, Submission, objects_of},
 };
 use crate::{
     disk::{self, exclude_writers},
-    images,
     jobs::Cause,
     pins,
-    store::{Candidate, Record},
+    store::Record,
 };
 
-/// A drop-in and its object, as they came.
-pub struct Submission<'a> {
-    text: &'a str,
-    fragment: Fragment,
-    /// The object, if it is a file of which a copy is kept.
-    object: Option<(Source, Arc<Bytecode>)>,
-}
-
-/// A submission as it would be kept, with the overrides that apply to it.
-pub struct Merged {
-    text: String,
-    copy: Option<(PathBuf, Arc<Bytecode>)>,
-    listing: Listing,
-    pulled: Option<Request>,
-    /// `None` if it is skipped on this kernel.
-    pub candidate: Option<Candidate>,
-    pub may_run: bool,
-}
-
-impl<'a> Submission<'a> {
-    pub fn read(
-        text: &'a str,
-        file: &Path,
-        object: Option<zbus::OwnedFd>,
-        kernel: &Release,
-    ) -> Result<Self, Error> {
-        if !file.is_absolute() {
-            return Err(Error::InvalidArgument(format!(
-                "the source {file:?} is not an absolute path"
-            )));
-        }
-        let object = object.map(|object| File::from(std::os::fd::OwnedFd::from(object)));
-        let submission = Self::new(text, file, kernel, |source, path| match &object {
-            Some(object) => Bytecode::read_open(source, path, object).map(Arc::new),
-            None => Bytecode::read(source, path, exclude_writers).map(Arc::new),
-        });
-        let submission = submission.map_err(refused)?;
-        if object.is_some() && submission.object.is_none() {
-            let message =
-                "an object is given, but bytecode names no one file for it to stand in for";
-            return Err(Error::InvalidArgument(message.into()));
-        }
-        Ok(submission)
-    }
-
-    /// `read` gives the object at a path that `text` names.
-    pub fn new(
-        text: &'a str,
-        file: &Path,
-        kernel: &Release,
-        read: impl FnOnce(&Source, &Path) -> Result<Arc<Bytecode>, Fault>,
-    ) -> Result<Self, Fault> {
-        let fragment = Fragment::parse(file, text)?;
-        let source = fragment.source(kernel)?;
-        let bytecode =
-            source.as_ref().and_then(|it| Some(read(it, it.fixed_file()?))).transpose()?;
-        Ok(Self { text, fragment, object: source.zip(bytecode) })
-    }
-
-    /// Writes no drop-in, but may pull an image into the store.
-    pub fn merge(
-        &self,
-        name: &Name,
-        file: &Path,
-        context: &crate::context::Context,
-    ) -> Result<Merged, Fault> {
-        let Submission { text, fragment, object } = self;
-        let copy = object.as_ref().map(|(source, it)| (source, object_copy(name, it), it.clone()));
-        let text =
-            fragment.relocate(text, copy.as_ref().map(|(source, path, _)| (*source, &**path)));
-        let copy = copy.map(|(_, path, bytecode)| (file.with_file_name(path), bytecode));
-
-        let mut listing = Listing::find(&context.paths, name)?;
-        // Of the files in control directories, only a weaker one will be left.
-        let is_replaced =
-            |other: &PathBuf| other == file || *other == name.file_in(&context.paths.control(true));
-        let others = listing.main.replace(file.into()).into_iter().chain(listing.hidden);
-        listing.hidden = others.filter(|other| !is_replaced(other)).collect();
-        let read = |path: &Path| {
-            if path == file { Fragment::parse(file, &text) } else { read_fragment(path) }
-        };
-        let fragments = Definition::fragments(&listing, read);
-        let may_run =
-            Definition::disabled_by(&fragments).is_none() && !context.is_disabled_at_boot(name);
-        let definition = Definition::merge(name, fragments)?;
-        let bind = |source: Source| {
-            let bytecode = match copy.as_ref().filter(|(path, _)| source.fixed_file() == Some(path))
-            {
-                Some((_, bytecode)) => bytecode.clone(),
-                None => images::obtain(context, name, &source)?.into(),
-            };
-            Candidate::bind(&definition, &source, bytecode)
-        };
-        let source = definition.source(&context.kernel)?;
-        let image = source.as_ref().and_then(Source::image);
-        let pulled = image.map(|image| Request::new(image, &definition, context));
-        let candidate = source.map(bind).transpose()?;
-        Ok(Merged { text, copy, listing, pulled, candidate, may_run })
-    }
-}
-
 impl App {
-    pub(super) fn apply(&mut self, text: &str, options: ApplyOptions) -> Result<(), Error> {
+    pub(super) fn apply(&mut self, call: &Call) -> Result<(), Error> {
+        let (options, context) = (&call.options, self.context.clone());
         let lasting = options.runtime != Some(true);
         let file = self.applied_file(!lasting || options.confirm_usec.is_some());
-        let source = options.source.map_or(file.clone(), PathBuf::from);
-        let submission = Submission::read(text, &source, options.object, &self.context.kernel)?;
         let cause = if options.force == Some(true) { Cause::FORCE } else { Cause::default() };
-        let outcome = match options.confirm_usec {
-            Some(time) => self.start_trial(
-                &submission,
-                lasting,
-                std::time::Duration::from_micros(time),
-                cause,
-            ),
-            None => self.keep(&submission, lasting, cause),
-        };
-        let (kept, original) = (file.to_string_lossy(), source.to_string_lossy());
-        outcome.map_err(|fault| Error::Refused(fault.message.replace(&*kept, &original)))
+        call.submit(&file, &context.kernel, |submission| match options.confirm_usec {
+            Some(time) => self.start_trial(submission, lasting, Duration::from_micros(time), cause),
+            None => self.keep(submission, lasting, cause),
+        })
     }
 
     /// Makes `submission` the application's file for good, or until the next boot. Any trial is over.
@@ -195,7 +81,7 @@ impl App {
         file: &Path,
         cause: Cause,
     ) -> Result<bool, Fault> {
-        let Merged { text, copy, listing, pulled, candidate, may_run } =
+        let Merged { text, copy, listing, pull, candidate, may_run } =
             submission.merge(&self.name, file, &self.context)?;
         let Some(candidate) = candidate else {
             return disk::write(file, text.as_bytes()).map(|()| false).map_err(unwritable(file));
@@ -212,15 +98,10 @@ impl App {
         (disk::rename(&draft, file).map_err(unwritable(file)))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;
         self.files.accept(listing);
-        self.pull = pulled.map(Attempt::succeeded);
+        self.pull = pull;
         let mut report = self.report();
         (report.desired_bytecode, report.desired_image) = (Some(candidate.bytecode.digest), None);
         Ok(runs)
-    }
-
-    /// Where an applied drop-in's object is kept, from the control directory.
-    pub(super) fn object_copy(&self, bytecode: &Bytecode) -> String {
-        object_copy(&self.name, bytecode)
     }
 
     /// Where the text of `file` waits until `record` runs.
@@ -269,10 +150,11 @@ impl App {
     /// Returns whether `apply` had written a file there.
     pub(super) fn remove_applied(&mut self, runtime: bool) -> Result<bool, Fault> {
         let file = self.applied_file(runtime);
-        let removed = disk::remove(&file).map_err(unwritable(&file))?;
+        let removed = disk::remove(&file).map_err(unwritable(&file));
         self.files.forget(&file);
         self.sweep_objects(runtime);
-        Ok(removed)
+        // It may have gone all the same.
+        removed.inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))
     }
 
     /// Removes the copies of objects that the applied file does not name.
@@ -291,14 +173,6 @@ impl App {
             disk::sweep(&objects, |copy| text.contains(&path_of(copy)));
         }
     }
-}
-
-fn object_copy(name: &Name, bytecode: &Bytecode) -> String {
-    format!("{}/{}/{}", objects_of(name), bytecode.digest.short(), bytecode.file_name())
-}
-
-fn objects_of(name: &Name) -> String {
-    format!("{name}.objects")
 }
 
 pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Fault {

@@ -28,7 +28,7 @@ impl App {
             self.pass(Cause::TARGETS);
         }
         match control {
-            Control::Apply { text, options } => self.apply(&text, options),
+            Control::Apply(call) => self.apply(&call),
             Control::Confirm => self.confirm(),
             Control::Rollback => self.rollback(),
             Control::Remove => self.remove(),

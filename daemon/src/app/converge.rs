@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use bpfapp_api::{Bytecode, Fault};
+use bpfapp_api::{Bytecode, Fault, Place};
 
 use super::{
     App, Report,
@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     context::Context,
+    disk::exclude_writers,
     hooks::Member,
     images,
     jobs::Cause,
@@ -52,7 +53,7 @@ impl App {
             None => {}
         }
         self.finish_interrupted_apply();
-        retire(&staging)
+        Ok(())
     }
 
     /// Tries the declared version, even if it has failed before.
@@ -94,15 +95,15 @@ impl App {
             }
         };
         self.report().desired_image = source.image().map(|image| image.reference.clone());
-        let (bytecode, pending) = match source.image() {
-            Some(image) => {
-                let request = Request::new(image, &definition, &self.context);
+        let (bytecode, pending) = match &source.place {
+            Place::Image(image) => {
+                let request = Request::new(image, source.sha256, &definition, &self.context);
                 let Obtained { bytecode, pending } = self.obtain_image(&request, cause);
                 (Ok(bytecode), pending.map(|fault| fault.at(&source.origin)))
             }
-            None => {
+            Place::File(path) => {
                 self.pull = None;
-                (images::obtain(&self.context, &self.name, &source).map(Some), None)
+                (Bytecode::read(&source, path, exclude_writers).map(Some), None)
             }
         };
         let known = bytecode.as_ref().ok().and_then(Option::as_ref).filter(|_| pending.is_none());
@@ -166,13 +167,13 @@ impl App {
         let unloaded = stopped.and_then(|()| {
             self.report().switching = true;
             self.links.release_all()?;
-            retire(&pins.current(&self.name))
+            (retire(&pins.current(&self.name)).and_then(|()| retire(&pins.staging(&self.name))))
                 .map_err(|error| Fault::new(format!("cannot unload: {error}")).passing())?;
             *self.report() = Report::default();
             match self.desired {
-                Some(Desired::Gone) => store.forget(&self.name, true),
+                Some(Desired::Gone) => store.forget(&self.name),
                 // With a last good version, a broken file would switch it on again.
-                Some(Desired::Off(_)) => store.forget(&self.name, false),
+                Some(Desired::Off(_)) => store.set_aside(&self.name),
                 _ => Ok(()),
             }
         });

@@ -13,13 +13,13 @@ mod pulling;
 mod report;
 mod retry;
 mod starts;
+mod submission;
 mod switch;
 mod targets;
 mod way_back;
 
 use std::{sync::Arc, time::Instant};
 
-pub use apply::Submission;
 use bpfapp_api::{Fault, Name, bus::Error, status::Status};
 pub use control::no_such_application;
 use files::{Desired, Files};
@@ -27,6 +27,7 @@ use links::Links;
 use parking_lot::MutexGuard;
 pub use report::{Observed, Report};
 use retry::Retry;
+pub use submission::{Call, owners_of_copies};
 use way_back::Trial;
 
 use crate::{
@@ -192,6 +193,7 @@ impl App {
         self.renew_pull(cause, retrying);
         if unsettled || cause.has(Cause::TARGETS) || cause.has(Cause::TIMER) {
             self.relink(cause);
+            self.retire_staged();
         }
         if fresh { self.converge_on_files(cause) } else { self.fall_back(cause) }
     }

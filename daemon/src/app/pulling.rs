@@ -3,35 +3,53 @@
 use std::{
     sync::{Arc, OnceLock},
     thread,
+    time::{Duration, Instant},
 };
 
 use bpfapp_api::{Bytecode, Definition, Digest, Fault, Image, Pull, registries::Registries};
 
 use super::App;
-use crate::{context::Context, images, jobs::Cause};
+use crate::{
+    context::Context,
+    images::{self, Choice, Failure, Meaning},
+    jobs::Cause,
+};
+
+/// Between pulls that the registry has answered and that fail all the same. They count against quotas.
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 /// The last pull of the declared image. Dropping it ends one that is under way.
 pub struct Attempt {
     request: Request,
-    outcome: Arc<OnceLock<Result<(), Fault>>>,
-    /// Why the one before failed, which stays in the status until this one ends.
-    earlier_failure: Option<Fault>,
+    outcome: Arc<OnceLock<Result<Digest, Failure>>>,
+    started: Instant,
+    /// Since when those before have failed, and why. It stays in the status until this one ends.
+    failing: Option<(Instant, Fault)>,
+    /// It has failed, and the time has come for another.
+    is_due: bool,
 }
 
 /// An image, and what else makes a pull of it out of date when it changes.
 #[derive(Clone)]
 pub struct Request {
     image: Image,
+    pin: Option<Digest>,
     registries: Arc<Registries>,
     /// With `always`, an edit of the drop-in asks the registry again.
     declaration: Option<Digest>,
 }
 
 impl Request {
-    pub fn new(image: &Image, definition: &Definition, context: &Context) -> Self {
+    pub fn new(
+        image: &Image,
+        pin: Option<Digest>,
+        definition: &Definition,
+        context: &Context,
+    ) -> Self {
         let declaration = || Digest::of(definition.to_annotated_toml().as_bytes());
         Self {
             image: image.clone(),
+            pin,
             registries: context.settings().registries,
             declaration: (image.pull == Pull::Always).then(declaration),
         }
@@ -39,23 +57,37 @@ impl Request {
 }
 
 impl Attempt {
+    fn new(request: Request, outcome: OnceLock<Result<Digest, Failure>>) -> Self {
+        Self {
+            request,
+            outcome: outcome.into(),
+            started: Instant::now(),
+            failing: None,
+            is_due: false,
+        }
+    }
+
     /// For an image that has just been pulled by other means.
-    pub fn succeeded(request: Request) -> Self {
-        Self { request, outcome: Arc::new(Ok(()).into()), earlier_failure: None }
+    pub fn succeeded(request: Request, digest: Digest) -> Self {
+        Self::new(request, Ok(digest).into())
     }
 
     fn serves(&self, new: &Request) -> bool {
         let old = &self.request;
-        (&old.image, &old.registries) == (&new.image, &new.registries)
-            && (old.declaration == new.declaration || !self.has_succeeded())
+        (&old.image, old.pin, &old.registries) == (&new.image, new.pin, &new.registries)
+            && (old.declaration == new.declaration || self.pulled().is_none())
     }
 
-    fn has_succeeded(&self) -> bool {
-        matches!(self.outcome.get(), Some(Ok(())))
+    fn pulled(&self) -> Option<Digest> {
+        self.outcome.get()?.as_ref().ok().copied()
     }
 
-    fn failure(&self) -> Option<&Fault> {
+    fn failure(&self) -> Option<&Failure> {
         self.outcome.get()?.as_ref().err()
+    }
+
+    fn failing_since(&self) -> Instant {
+        self.failing.as_ref().map_or(self.started, |(since, _)| *since)
     }
 }
 
@@ -68,63 +100,67 @@ pub struct Obtained {
 impl App {
     /// Lets a pull that has ended be made again.
     pub(super) fn renew_pull(&mut self, cause: Cause, retrying: bool) {
-        self.pull.take_if(|attempt| attempt.has_succeeded() && cause.has(Cause::RELOAD));
-        if cause.has(Cause::FILES) {
-            self.pull.take_if(|attempt| attempt.failure().is_some());
-        } else if retrying
-            && matches!(self.desired, Some(super::Desired::Defined(_)))
-            && let Some(failed) = self.pull.take_if(|attempt| attempt.failure().is_some())
-        {
-            self.pull = Some(self.start_pull(&failed.request, failed.failure().cloned()));
+        self.pull.take_if(|attempt| match attempt.outcome.get() {
+            Some(Ok(_)) => cause.has(Cause::RELOAD),
+            Some(Err(_)) => cause.has(Cause::FILES),
+            None => false,
+        });
+        if let Some(attempt) = self.pull.as_mut().filter(|_| retrying) {
+            let pause = (attempt.started - attempt.failing_since()).min(LONGEST_PAUSE);
+            let has_paused = attempt.started.elapsed() >= pause;
+            attempt.is_due = attempt.failure().is_some_and(|it| has_paused || !it.is_lasting);
         }
     }
 
     pub(super) fn obtain_image(&mut self, request: &Request, cause: Cause) -> Obtained {
-        let image = &request.image;
         self.pull.take_if(|attempt| !attempt.serves(request));
-        // Asked before the store is, so that it is true of what the store gives.
-        let is_pulled = self.pull.as_ref().is_some_and(Attempt::has_succeeded);
-        let may_pull = image.pull != Pull::Never && !cause.has(Cause::REVERT);
-        let stored = match images::stored(&self.context, image) {
-            Ok(Some(bytecode)) if image.pull != Pull::Always || is_pulled || !may_pull => {
-                self.pull.take_if(|_| !is_pulled);
-                return Obtained { bytecode: Some(bytecode), pending: None };
-            }
-            stored if is_pulled || !may_pull => {
-                let fault = stored.err().unwrap_or_else(|| images::absent(image));
-                // So that a retry pulls again.
-                if let Some(attempt) = self.pull.as_mut().filter(|_| fault.can_pass) {
-                    attempt.outcome = Arc::new(Err(fault.clone()).into());
-                }
-                return Obtained { bytecode: None, pending: Some(fault) };
-            }
-            stored => stored,
+        let pulled = self.pull.as_ref().and_then(Attempt::pulled);
+        let meaning = match pulled {
+            _ if cause.has(Cause::REVERT) => Meaning::AsItRan,
+            Some(digest) => Meaning::Pulled(digest),
+            None => Meaning::ByPolicy,
         };
-        let attempt = self.pull.take().unwrap_or_else(|| self.start_pull(request, None));
-        let attempt = self.pull.insert(attempt);
-        let mut pending = (attempt.failure().or(attempt.earlier_failure.as_ref()).cloned())
-            .unwrap_or_else(|| Fault::new(format!("pulling {}", image.reference)).awaited());
-        if let Err(refusal) = &stored
-            && !pending.message.ends_with(&refusal.message)
-        {
-            pending.message = format!("{refusal}\n{pending}");
+        match images::choose(&self.context, &self.name, &request.image, request.pin, meaning) {
+            Ok(Choice::Stored(bytecode)) => {
+                self.pull.take_if(|_| pulled.is_none());
+                Obtained { bytecode: Some(bytecode), pending: None }
+            }
+            Ok(Choice::Pull { image, meanwhile, refusal }) => {
+                let mut pending = self.keep_pulling(request, image);
+                if let Some(refusal) = refusal.filter(|it| !pending.message.ends_with(&it.message))
+                {
+                    pending =
+                        Fault::new(format!("{refusal}\n{pending}")).passing_if(pending.can_pass);
+                }
+                Obtained { bytecode: meanwhile, pending: Some(pending) }
+            }
+            Err(fault) => {
+                // The store has lost what was pulled, so a retry must pull again.
+                self.pull.take_if(|_| fault.can_pass);
+                Obtained { bytecode: None, pending: Some(fault) }
+            }
         }
-        // Other edits need not wait for a registry that may well have nothing new.
-        let bytecode = stored.ok().flatten().filter(|bytecode| self.has_run(bytecode));
-        Obtained { bytecode, pending: Some(pending) }
     }
 
-    fn has_run(&self, bytecode: &Bytecode) -> bool {
-        let running = self.current().map(|version| version.record.clone());
-        let record = running.or_else(|| self.context.store.last_good(&self.name).ok());
-        record.is_some_and(|record| record.application.bytecode == bytecode.digest)
+    /// Returns what the status says meanwhile.
+    fn keep_pulling(&mut self, request: &Request, image: Image) -> Fault {
+        let awaited = Fault::new(format!("pulling {}", image.reference)).awaited();
+        let attempt = match self.pull.take() {
+            Some(attempt) if !attempt.is_due => attempt,
+            failed => {
+                let failing =
+                    failed.and_then(|it| Some((it.failing_since(), it.failure()?.fault.clone())));
+                Attempt { failing, ..self.start_pull(request, image) }
+            }
+        };
+        let attempt = self.pull.insert(attempt);
+        let failure = attempt.failure().map(|failure| &failure.fault);
+        failure.or(attempt.failing.as_ref().map(|(_, fault)| fault)).cloned().unwrap_or(awaited)
     }
 
-    fn start_pull(&self, request: &Request, earlier_failure: Option<Fault>) -> Attempt {
-        let attempt =
-            Attempt { request: request.clone(), outcome: Arc::default(), earlier_failure };
-        let (context, name, image) =
-            (self.context.clone(), self.name.clone(), request.image.clone());
+    fn start_pull(&self, request: &Request, image: Image) -> Attempt {
+        let attempt = Attempt::new(request.clone(), OnceLock::new());
+        let (context, name) = (self.context.clone(), self.name.clone());
         let (progress, outcome) =
             (context.pulls.announce(&name, &image), Arc::downgrade(&attempt.outcome));
         let started = thread::Builder::new().spawn(move || {
@@ -135,8 +171,8 @@ impl App {
             }
         });
         if let Err(error) = started {
-            let fault = Fault::new(format!("cannot start a pull: {error}")).passing();
-            let _ = attempt.outcome.set(Err(fault));
+            let fault = Fault::new(format!("cannot start a pull: {error}"));
+            let _ = attempt.outcome.set(Err(fault.into()));
         }
         attempt
     }

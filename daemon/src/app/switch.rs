@@ -59,8 +59,8 @@ impl App {
         self.switch(&staged, strict, cause)
     }
 
-    /// Moves the links to `staged` and commits it, or moves them back. Either way the staging
-    /// directory is gone afterwards.
+    /// Moves the links to `staged` and commits it, or moves them back. Either way the other
+    /// version is unloaded.
     pub(super) fn switch(
         &mut self,
         staged: &Version,
@@ -112,10 +112,19 @@ impl App {
                 Err(fault)
             }
         };
-        if let Err(error) = retire(&pins.staging(&self.name)) {
-            tracing::warn!("cannot unload the version that has been replaced: {error}");
-        }
+        self.retire_staged();
         outcome
+    }
+
+    /// Unloads the version that has been replaced or refused. While there is trouble a hook may still
+    /// have it as a member, and no other member could be changed without its instructions.
+    pub(super) fn retire_staged(&mut self) {
+        if self.trouble.is_none() {
+            self.trouble = retire(&self.context.pins.staging(&self.name)).err().map(|error| {
+                Fault::new(format!("cannot unload the version that is not in use: {error}"))
+                    .passing()
+            });
+        }
     }
 
     /// Attaches the version that runs to the targets that there are now, and to no others.

@@ -13,9 +13,10 @@ use tracing::warn;
 
 use super::{
     App,
-    apply::{Submission, unwritable},
+    apply::unwritable,
     control::refused,
     no_such_application,
+    submission::{Submission, object_copy},
 };
 use crate::{
     disk,
@@ -151,7 +152,7 @@ impl App {
         let store = &self.context.store;
         let bytecode = store.candidate(record.clone())?.bytecode;
         // Its entries go beside its object, where the text looks for them.
-        let object = self.applied_file(!lasting).with_file_name(self.object_copy(&bytecode));
+        let object = self.applied_file(!lasting).with_file_name(object_copy(&self.name, &bytecode));
         for entries in application.maps.values().filter_map(|map| map.entries.as_ref()) {
             let (file, text) = (
                 object.with_file_name(entries.file_name()),

@@ -3,12 +3,17 @@
 use std::collections::HashMap;
 
 use bpfapp_api::{Name, bus::Error};
+use parking_lot::Mutex;
 use zbus::{
     Connection,
     fdo::DBusProxy,
     message::{Flags, Header},
 };
 use zbus_polkit::policykit1::{AuthorityProxy, CheckAuthorizationFlags, Subject};
+
+/// A second connection to the system bus, for our own questions. On the first, their answers could be
+/// stuck behind the calls that wait for them.
+pub static FOR_QUESTIONS: Mutex<Option<Connection>> = Mutex::new(None);
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -65,13 +70,10 @@ impl Caller<'_> {
         }
         let sender =
             self.header.sender().ok_or_else(|| anyhow::anyhow!("the call has no sender"))?;
+        let bus =
+            &FOR_QUESTIONS.lock().clone().ok_or_else(|| anyhow::anyhow!("the bus has gone"))?;
         // Root needs no polkit, which may not be installed.
-        if DBusProxy::new(self.connection)
-            .await?
-            .get_connection_unix_user(sender.clone().into())
-            .await?
-            == 0
-        {
+        if DBusProxy::new(bus).await?.get_connection_unix_user(sender.clone().into()).await? == 0 {
             return Ok(true);
         }
         let subject = Subject::new_for_message_header(self.header)?;
@@ -80,7 +82,7 @@ impl Caller<'_> {
             false => CheckAuthorizationFlags::empty(),
         };
         let details: HashMap<_, _> = details.iter().copied().collect();
-        let authority = AuthorityProxy::new(self.connection).await?;
+        let authority = AuthorityProxy::new(bus).await?;
         Ok(authority
             .check_authorization(&subject, action.id(), &details, flags, "")
             .await?

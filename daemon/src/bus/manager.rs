@@ -14,10 +14,10 @@ use zbus::{Connection, OwnedObjectPath, interface, message::Header, object_serve
 use super::{
     access::{Action, Caller},
     map_access,
-    pulling::pull_for,
+    pulling::{Overtaken, with_pull},
 };
 use crate::{
-    app::{Submission, no_such_application},
+    app::{Call, no_such_application},
     context::Context,
     disk::exclude_writers,
     events::{self, off_thread},
@@ -94,13 +94,11 @@ impl Manager {
         text: String,
         options: ApplyOptions,
     ) -> Result<Json<Status>, Error> {
-        check_size(text.len() as u64, MAX_DROP_IN_BYTES)
-            .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
-        options.validate().map_err(Error::InvalidArgument)?;
+        let (context, call) = (&self.0, checked_call(text, options)?);
         let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
-        pull_for(&self.0, &name, &text, &options).await?;
-        let apply = Task::Control(Control::Apply { text, options });
-        existing(&name, self.0.jobs.ask(&name, apply).await)
+        let apply = || context.jobs.ask(&name, Task::Control(Control::Apply(call.clone())));
+        let overtaken = context.latest_calls.overtake(&name);
+        existing(&name, with_pull(context, connection, &name, &call, overtaken, apply).await)
     }
 
     /// Keeps a change that was applied with confirm_usec. Needs org.bpfapp.manage.
@@ -328,24 +326,13 @@ impl Manager {
         text: String,
         options: ApplyOptions,
     ) -> Result<Json<Plan>, Error> {
-        check_size(text.len() as u64, MAX_DROP_IN_BYTES)
-            .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
-        options.validate().map_err(Error::InvalidArgument)?;
+        let call = checked_call(text, options)?;
         let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
-        pull_for(&self.0, &name, &text, &options).await?;
-        off_thread(&self.0, move |context| {
-            context.catch_up();
-            let file = name.file_in(&context.paths.control(options.runtime == Some(true)));
-            let source = options.source.map_or(file.clone(), Into::into);
-            let merged = Submission::read(&text, &source, options.object, &context.kernel)?
-                .merge(&name, &file, context);
-            let plan = merged.and_then(|it| {
-                inspect::plan::plan(context, &name, it.candidate.filter(|_| it.may_run))
-            });
-            let (kept, original) = (file.to_string_lossy(), source.to_string_lossy());
-            plan.map(Json).map_err(|fault| Error::Refused(fault.message.replace(&*kept, &original)))
-        })
-        .await
+        let plan = || {
+            let (name, call) = (name.clone(), call.clone());
+            off_thread(&self.0, move |context| inspect::plan::of_call(context, &name, &call))
+        };
+        with_pull(&self.0, connection, &name, &call, Overtaken::default(), plan).await.map(Json)
     }
 
     /// The pulls that are under way: application, image, bytes received, bytes in all or 0, and
@@ -396,6 +383,7 @@ impl Manager {
 impl Manager {
     async fn control(&self, caller: Caller<'_>, name: &str, control: Control) -> Answer {
         let name = caller.require_for(Action::Manage, name).await?;
+        self.0.latest_calls.overtake(&name);
         self.0.jobs.ask(&name, Task::Control(control)).await
     }
 
@@ -415,6 +403,13 @@ impl Manager {
         caller.require(action, &[("application", &name), ("map", &map)]).await?;
         off_thread(&self.0, move |context| map_access::with(context, &name, &map, work)).await
     }
+}
+
+fn checked_call(text: String, options: ApplyOptions) -> Result<Arc<Call>, Error> {
+    check_size(text.len() as u64, MAX_DROP_IN_BYTES)
+        .map_err(|error| Error::InvalidArgument(format!("the drop-in is refused: {error}")))?;
+    options.validate().map_err(Error::InvalidArgument)?;
+    Ok(Call::new(text, options))
 }
 
 fn existing(name: &str, answer: Answer) -> Result<Json<Status>, Error> {

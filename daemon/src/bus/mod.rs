@@ -12,15 +12,22 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duratio
 use anyhow::Context as _;
 use application::{Application, ObjectManager};
 use bpfapp_api::bus::{APPLICATIONS_PATH, MANAGER_PATH};
+use futures_util::StreamExt;
 use manager::Manager;
+pub use pulling::LatestCalls;
 use tokio::{
     net::{UnixListener, UnixStream},
     sync::broadcast::Receiver,
 };
 use tracing::warn;
-use zbus::{Connection, Guid, connection::Builder};
+use zbus::{Connection, Guid, MessageStream, connection::Builder};
 
 use crate::{board::Change, context::Context, pins};
+
+/// With more tasks than this, beside those that each connection has anyway, each has its calls served
+/// one at a time.
+const MOST_TASKS: usize = 128;
+const TASKS_OF_A_CONNECTION: usize = 5;
 
 /// The socket appears only once it accepts, and only for root.
 pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
@@ -91,7 +98,19 @@ async fn signal_changes(
     };
     let outcome = tokio::select! {
         outcome = forward => outcome,
+        () = hold_back_floods(&connection, context) => Ok(()),
         () = connection.closed() => Ok(()),
     };
     connection.close().await.and(outcome)
+}
+
+/// zbus gives each call a task, however many wait already. One at a time, a client that floods, or that
+/// takes no answers, fills only its own socket.
+async fn hold_back_floods(connection: &Connection, context: &Context) {
+    let (mut messages, tasks) =
+        (MessageStream::from(connection), tokio::runtime::Handle::current().metrics());
+    while messages.next().await.is_some() {
+        let most = MOST_TASKS + TASKS_OF_A_CONNECTION * context.board.listeners();
+        connection.object_server().serve_calls_sequentially(tasks.num_alive_tasks() > most);
+    }
 }

@@ -1,37 +1,60 @@
-//! The pull that comes before `Apply` and `Plan`, outside the application's turn: that is needed to
-//! follow targets and to revert on time.
+//! The pull that `Apply` and `Plan` may need.
 
-use std::{path::PathBuf, sync::Arc};
-
-use bpfapp_api::{
-    Fragment, Name, Pull,
-    bus::{ApplyOptions, Error},
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
 };
 
-use crate::{context::Context, events::off_thread, images};
+use bpfapp_api::{Name, bus::Error};
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+use zbus::Connection;
 
-/// A drop-in that is at fault is left for the call itself to refuse.
-pub async fn pull_for(
-    context: &Arc<Context>,
-    name: &Name,
-    text: &str,
-    options: &ApplyOptions,
-) -> Result<(), Error> {
-    // Spares all other drop-ins a second parse.
-    if !text.contains("image") {
-        return Ok(());
+use crate::{app::Call, context::Context, events::off_thread, images};
+
+/// Set once a later call has changed the same application.
+pub type Overtaken = Arc<SetOnce<()>>;
+
+/// The last call that changes each application, while it is under way.
+#[derive(Default)]
+pub struct LatestCalls(Mutex<HashMap<Name, Weak<SetOnce<()>>>>);
+
+impl LatestCalls {
+    /// Without this, an `Apply` that waits for a slow registry would undo the calls after it.
+    pub fn overtake(&self, name: &Name) -> Overtaken {
+        let (mut calls, ours) = (self.0.lock(), Overtaken::default());
+        calls.retain(|_, call| call.strong_count() > 0);
+        if let Some(earlier) = calls.insert(name.clone(), Arc::downgrade(&ours)) {
+            let _ = earlier.upgrade().map(|earlier| earlier.set(()));
+        }
+        ours
     }
-    let file = options.source.as_ref().map(PathBuf::from);
-    let file = file.unwrap_or_else(|| name.file_in(&context.paths.control(false)));
-    let source = Fragment::parse(&file, text).and_then(|it| it.source(&context.kernel));
-    let Ok(Some(source)) = source else { return Ok(()) };
-    let image = source.image().filter(|image| match image.pull {
-        Pull::Always => true,
-        Pull::IfNotPresent => context.store.image(&image.reference).is_none(),
-        Pull::Never => false,
-    });
-    let Some(image) = image.cloned() else { return Ok(()) };
-    let progress = context.pulls.announce(name, &image);
-    let pulled = off_thread(context, move |it| images::pull(it, &image, &progress, &|| true)).await;
-    pulled.map_err(|fault| Error::Refused(fault.at(&source.origin).message))
+}
+
+/// Makes the call, and if that needs an image, pulls it and makes the call again.
+pub async fn with_pull<T, F: Future<Output = Result<T, Error>>>(
+    context: &Arc<Context>,
+    connection: &Connection,
+    name: &Name,
+    call: &Call,
+    overtaken: Overtaken,
+    make: impl Fn() -> F,
+) -> Result<T, Error> {
+    let first = make().await;
+    let Some((image, origin)) = call.needed.get().cloned() else { return first };
+    // It keeps the image in the store until the call is over, and the pull ends with it.
+    let progress = Arc::new(context.pulls.announce(name, &image));
+    let shared = progress.clone();
+    let pull = move |context: &Context| {
+        images::pull(context, &image, &shared, &|| Arc::strong_count(&shared) > 1)
+    };
+    let pulled = tokio::select! {
+        biased;
+        _ = overtaken.wait() => Err(format!("a later call has changed {name} during the pull")),
+        () = connection.closed() => Err("the caller has left".into()),
+        pulled = off_thread(context, pull) => pulled.map_err(|it| it.fault.at(&origin).message),
+    };
+    let digest = pulled.map_err(Error::Refused)?;
+    call.pulled.get_or_init(|| digest);
+    make().await
 }

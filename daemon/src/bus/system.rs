@@ -23,7 +23,7 @@ pub async fn serve(context: &Arc<Context>) -> ! {
         routes.add_file(Path::new(SOCKET));
         context.watcher.follow(&Owner::SystemBus, routes);
         let changes = context.board.listen();
-        match super::with_objects(Builder::system(), context).name(SERVICE).build().await {
+        match join(context).await {
             Ok(connection) => {
                 last_failure = None;
                 info!("on the system bus as {SERVICE}");
@@ -44,6 +44,12 @@ pub async fn serve(context: &Arc<Context>) -> ! {
             }
         }
     }
+}
+
+async fn join(context: &Arc<Context>) -> zbus::Result<Connection> {
+    let for_questions = Connection::system().await?;
+    *super::access::FOR_QUESTIONS.lock() = Some(for_questions);
+    super::with_objects(Builder::system(), context).name(SERVICE).build().await
 }
 
 /// Clients that outlast a restart have missed what changed while we were off the bus.

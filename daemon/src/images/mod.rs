@@ -2,73 +2,112 @@
 //! load, verified under the rules of that moment.
 
 mod pulls;
+mod trust;
 
-use std::sync::Arc;
+use std::fmt::Display;
 
-use bpfapp_api::{
-    Bytecode, Fault, Image, Name, Place, Pull, Reference, Source, registries::Registries,
-};
+use bpfapp_api::{Bytecode, Digest, Fault, Image, Name, Pull, Reference};
 use bpfapp_image::usual_auth_files;
-use parking_lot::Mutex;
 pub use pulls::{Progress, Pulls};
+pub use trust::Trust;
 
 use crate::{
     context::Context,
-    disk::exclude_writers,
-    store::{Candidate, Record, Store, StoredImage},
+    store::{Candidate, Record, StoredImage},
     worker::PullRequest,
 };
 
-/// The settings on registries that were last valid. They outlive a restart: without them, a slip in
-/// `daemon.toml` would lift the demand for signatures.
-#[derive(Default)]
-pub struct Trust(Mutex<Option<Arc<Registries>>>);
-
-impl Trust {
-    pub fn set(&self, registries: &Arc<Registries>, store: &Store) -> Result<(), Fault> {
-        let checked = registries.rules.values().try_for_each(bpfapp_image::check_rule);
-        checked.map_err(|error| Fault::new(error.message))?;
-        let mut present = self.0.lock();
-        if let Err(fault) = store.set_registries(registries) {
-            tracing::warn!("{fault}");
-        }
-        *present = Some(registries.clone());
-        Ok(())
-    }
-
-    /// `None` if the settings have been invalid since the start, and said nothing of registries before.
-    fn get(&self, store: &Store) -> Result<Option<Arc<Registries>>, Fault> {
-        let present = self.0.lock().clone();
-        present.map_or_else(|| Ok(store.registries()?.map(Arc::new)), |it| Ok(Some(it)))
-    }
+/// What an image's name is taken to mean.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Meaning {
+    /// What the policy says.
+    ByPolicy,
+    /// What a pull has just found.
+    Pulled(Digest),
+    /// What runs now. Nothing is pulled.
+    AsItRuns,
+    /// What ran before a trial. Nothing is pulled.
+    AsItRan,
 }
 
-/// The object that `source` names. An image is pulled only if the store cannot give it.
-pub fn obtain(context: &Context, name: &Name, source: &Source) -> Result<Bytecode, Fault> {
-    let image = match &source.place {
-        Place::File(path) => return Bytecode::read(source, path, exclude_writers),
-        Place::Image(image) => image,
+pub enum Choice {
+    Stored(Bytecode),
+    Pull {
+        image: Image,
+        /// What the application has had under this name, if that may still be loaded.
+        meanwhile: Option<Bytecode>,
+        /// Why what is stored may not.
+        refusal: Option<Fault>,
+    },
+}
+
+/// Decides between the store and a pull. `pin` is the digest that the object must have.
+///
+/// A tag means to each application what it last meant to that one, so that no other pull, such as
+/// that of a `plan` or of a change that was taken back, can upgrade it.
+pub fn choose(
+    context: &Context,
+    name: &Name,
+    image: &Image,
+    pin: Option<Digest>,
+    meaning: Meaning,
+) -> Result<Choice, Fault> {
+    let declared = &image.reference;
+    let own = match meaning {
+        Meaning::Pulled(digest) => Some(declared.at(digest)),
+        _ => had_before(context, name, declared, meaning != Meaning::AsItRan),
     };
-    let mut outcome = stored(context, image);
-    if !matches!(outcome, Ok(Some(_))) && image.pull != Pull::Never {
-        let progress = context.pulls.announce(name, image);
-        outcome = pull(context, image, &progress, &|| true).and_then(|()| stored(context, image));
+    let may_pull = meaning == Meaning::ByPolicy && image.pull != Pull::Never;
+    let is_pinned = |object: Digest| !may_pull || pin.is_none_or(|pin| pin == object);
+    let own = own.filter(|it| context.store.image(it).is_none_or(|it| is_pinned(it.object)));
+    let stored = context.store.image(own.as_ref().unwrap_or(declared));
+    let found = stored.filter(|it| is_pinned(it.object)).and_then(|it| open(context, image, it));
+    let is_always = may_pull && image.pull == Pull::Always;
+    match found {
+        Some(Ok(bytecode)) if !is_always => Ok(Choice::Stored(bytecode)),
+        Some(Err(fault)) if !may_pull => Err(fault),
+        None if !may_pull => {
+            let why = if image.pull == Pull::Never { ", and pull is \"never\"" } else { "" };
+            Err(Fault::new(format!("{declared} is not in the store{why}")).passing())
+        }
+        found => {
+            let (meanwhile, refusal) = match found.transpose() {
+                Ok(bytecode) => (bytecode.filter(|_| own.is_some()), None),
+                Err(fault) => (None, Some(fault)),
+            };
+            let reference = own.filter(|_| !is_always).unwrap_or(declared.clone());
+            Ok(Choice::Pull { image: Image { reference, ..image.clone() }, meanwhile, refusal })
+        }
     }
-    outcome
-        .and_then(|found| found.ok_or_else(|| absent(image)))
-        .map_err(|it| source.origin.fault(it))
 }
 
-/// `None` if the store does not have it whole. Fails if it lacks the signature that it needs.
-pub fn stored(context: &Context, image: &Image) -> Result<Option<Bytecode>, Fault> {
-    let Some(stored) = context.store.image(&image.reference) else { return Ok(None) };
-    let Ok(bytes) = context.store.object(stored.object) else { return Ok(None) };
-    admit(context, &image.reference, Some(&stored))?;
-    let StoredImage { provenance, .. } = stored;
-    let bytecode = Bytecode::parse(provenance.file_name.into(), bytes)
-        .map_err(|fault| Fault::new(format!("{}: {fault}", image.reference)))?;
-    let reference = image.reference.at(provenance.digest);
-    Ok(Some(Bytecode { image: Some(Image { reference, ..image.clone() }), ..bytecode }))
+/// `declared` with the digest that it had in the application's latest version that came from it.
+fn had_before(
+    context: &Context,
+    name: &Name,
+    declared: &Reference,
+    now: bool,
+) -> Option<Reference> {
+    let running = context.board.get(name).and_then(|entry| entry.report.lock().version.clone());
+    let running = running.filter(|_| now).map(|version| version.record.clone());
+    let stored = std::iter::once_with(|| context.store.last_run(name).ok()).flatten();
+    let mut images =
+        running.into_iter().chain(stored).filter_map(|it| it.application.image.clone());
+    let is_same = |had: &Reference| {
+        had.digest.is_some_and(|it| declared.at(declared.digest.unwrap_or(it)) == *had)
+    };
+    images.find_map(|image| is_same(&image.reference).then_some(image.reference))
+}
+
+/// `None` if the store has lost the object. Fails if it lacks the signature that it needs.
+fn open(context: &Context, image: &Image, stored: StoredImage) -> Option<Result<Bytecode, Fault>> {
+    let bytes = context.store.object(stored.object).ok()?;
+    Some(admit(context, &image.reference, Some(&stored)).and_then(|()| {
+        let bytecode = Bytecode::parse(stored.provenance.file_name.into(), bytes)
+            .map_err(|fault| Fault::new(format!("{}: {fault}", image.reference)))?;
+        let reference = image.reference.at(stored.provenance.digest);
+        Ok(Bytecode { image: Some(Image { reference, ..image.clone() }), ..bytecode })
+    }))
 }
 
 /// A version that ran before, unless it is for another kernel or lacks a signature that it now needs.
@@ -85,27 +124,36 @@ pub fn revive(context: &Context, record: Record) -> Result<Candidate, Fault> {
 fn admit(context: &Context, image: &Reference, stored: Option<&StoredImage>) -> Result<(), Fault> {
     let registries = context.trust.get(&context.store)?.unwrap_or_default();
     let Some(rule) = registries.rule_for(image) else { return Ok(()) };
-    let refusal = |cause: &dyn std::fmt::Display| Fault::new(format!("{image}: {cause}"));
+    let refusal = |cause: &dyn Display| Fault::new(format!("{image}: {cause}"));
     let stored = stored.ok_or_else(|| refusal(&"the store has lost its signatures"))?;
     let verified = context.workers.verify(stored.provenance.clone(), rule.clone());
     verified.map_err(|error| refusal(&error.message).passing())?.map_err(|error| refusal(&error))
 }
 
-pub fn absent(image: &Image) -> Fault {
-    let remedy = if image.pull == Pull::Never { ", and pull is \"never\"" } else { "" };
-    Fault::new(format!("{} is not in the store{remedy}", image.reference)).passing()
+#[derive(Clone)]
+pub struct Failure {
+    pub fault: Fault,
+    /// The registry has answered, and will answer the same until someone changes something.
+    pub is_lasting: bool,
 }
 
-/// Puts what the registry has now into the store. It gives up once it is not `wanted`.
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { fault: fault.passing(), is_lasting: false }
+    }
+}
+
+/// Puts what the registry has now into the store, and returns its digest. It gives up once it is not
+/// `wanted`.
 pub fn pull(
     context: &Context,
     image: &Image,
     progress: &Progress,
     wanted: &dyn Fn() -> bool,
-) -> Result<(), Fault> {
+) -> Result<Digest, Failure> {
     let Context { paths, pulls, store, .. } = context;
-    let failure = |cause: &dyn std::fmt::Display| {
-        Fault::new(format!("cannot pull {}: {cause}", image.reference)).passing()
+    let failure = |cause: &dyn Display| {
+        Failure::from(Fault::new(format!("cannot pull {}: {cause}", image.reference)))
     };
     let registries = context.trust.get(store)?.ok_or_else(|| {
         failure(&format_args!(
@@ -115,10 +163,8 @@ pub fn pull(
         ))
     })?;
     let turn = pulls.take_turn(&image.reference.registry).map_err(|cause| failure(&cause))?;
-    // Another application may have pulled it meanwhile.
-    let is_met = || image.pull != Pull::Always && matches!(stored(context, image), Ok(Some(_)));
-    if turn.has_waited && (!wanted() || is_met()) {
-        return Ok(());
+    if !wanted() {
+        return Err(failure(&"it is no longer wanted"));
     }
     let request = PullRequest {
         image: image.clone(),
@@ -129,8 +175,8 @@ pub fn pull(
     let pulled = request.run(timeout, wanted, &|received, size| progress.set(received, size));
     let (provenance, object) = pulled.map_err(|error| {
         error.retry_after.into_iter().for_each(|delay| turn.hold_off(delay, &error.message));
-        failure(&error)
+        Failure { is_lasting: !error.can_pass, ..failure(&error) }
     })?;
-    let _not_tidying = context.activity.read_recursive();
-    store.put_image(&image.reference, provenance, &object)
+    let (_not_tidying, digest) = (context.activity.read_recursive(), provenance.digest);
+    Ok(store.put_image(&image.reference, provenance, &object).map(|()| digest)?)
 }

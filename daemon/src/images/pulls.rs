@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bpfapp_api::{Image, Name, Registry, bus::PullProgress};
+use bpfapp_api::{Image, Name, Reference, Registry, bus::PullProgress};
 use parking_lot::{Condvar, Mutex};
 
 /// Each is a process. The cap is for one registry, so that a slow one holds up no other.
@@ -34,7 +34,6 @@ pub struct Progress(Arc<Shared>);
 pub struct Turn<'a> {
     pulls: &'a Pulls,
     registry: &'a Registry,
-    pub has_waited: bool,
 }
 
 impl Pulls {
@@ -56,9 +55,13 @@ impl Pulls {
         self.under_way.lock().iter().filter_map(Weak::upgrade).map(read).collect()
     }
 
+    pub fn images(&self) -> Vec<Reference> {
+        self.list().iter().filter_map(|pull| pull.image.parse().ok()).collect()
+    }
+
     /// Fails with the registry's last answer for as long as its `Retry-After` holds.
     pub(super) fn take_turn<'a>(&'a self, registry: &'a Registry) -> Result<Turn<'a>, String> {
-        let (mut registries, mut has_waited) = (self.registries.lock(), false);
+        let mut registries = self.registries.lock();
         loop {
             let demand = registries.entry(registry.clone()).or_default();
             demand.held_off.take_if(|(until, _)| *until <= Instant::now());
@@ -67,10 +70,9 @@ impl Pulls {
             }
             if demand.pulls < MOST_AT_ONCE {
                 demand.pulls += 1;
-                return Ok(Turn { pulls: self, registry, has_waited });
+                return Ok(Turn { pulls: self, registry });
             }
             self.freed.wait(&mut registries);
-            has_waited = true;
         }
     }
 }

@@ -4,17 +4,28 @@ use std::collections::BTreeSet;
 
 use bpfapp_api::{
     Application, Fault, Name,
+    bus::Error,
     findings::{Plan, Step},
 };
 
 use crate::{
+    app::Call,
     context::Context,
     store::Candidate,
     version::{Build, Fate, sharing},
 };
 
+pub fn of_call(context: &Context, name: &Name, call: &Call) -> Result<Plan, Error> {
+    context.catch_up();
+    let file = name.file_in(&context.paths.control(call.options.runtime == Some(true)));
+    call.submit(&file, &context.kernel, |submission| {
+        let merged = submission.merge(name, &file, context)?;
+        plan(context, name, merged.candidate.filter(|_| merged.may_run))
+    })
+}
+
 /// With no `candidate`, the application is not to run.
-pub fn plan(context: &Context, name: &Name, candidate: Option<Candidate>) -> Result<Plan, Fault> {
+fn plan(context: &Context, name: &Name, candidate: Option<Candidate>) -> Result<Plan, Fault> {
     let version = context.board.get(name).and_then(|entry| entry.report.lock().version.clone());
     let old = version.as_ref().map(|version| version.application());
     let outline = |action: &str, message: &str| Plan {

@@ -4,7 +4,7 @@
 mod images;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -17,9 +17,12 @@ use bpfapp_api::{
 pub use images::StoredImage;
 use serde::{Deserialize, Serialize};
 
-use crate::{disk, maps::Declared, pins::entries};
-
-const FORMAT: u32 = 1;
+use crate::{
+    disk,
+    format::{self, FORMAT},
+    maps::Declared,
+    pins::entries,
+};
 
 /// An application and the digest that names it.
 #[derive(Clone, Debug)]
@@ -74,16 +77,27 @@ pub struct Store {
     records: PathBuf,
     good: PathBuf,
     previous: PathBuf,
+    /// The last good versions of applications that are switched off, which only keep their images.
+    idle: PathBuf,
     images: PathBuf,
     registries: PathBuf,
 }
 
 impl Store {
-    pub fn new(paths: &Paths) -> Self {
-        let [objects, records, good, previous, images, registries] =
-            ["objects", "records", "good", "previous", "images", "registries.json"]
-                .map(|name| paths.store().join(name));
-        Self { objects, records, good, previous, images, registries }
+    /// A later release's store is left alone, so that going back to that release loses nothing.
+    pub fn open(paths: &Paths) -> Self {
+        let mut directory = paths.store();
+        let _ = fs::create_dir_all(&directory);
+        if let Err(later) = format::claim(&directory) {
+            directory = paths.runtime().join("store");
+            tracing::warn!(
+                "{later}: it is left as it is, and nothing is stored past the next boot"
+            );
+        }
+        let [objects, records, good, previous, idle, images, registries] =
+            ["objects", "records", "good", "previous", "idle", "images", "registries.json"]
+                .map(|name| directory.join(name));
+        Self { objects, records, good, previous, idle, images, registries }
     }
 
     /// Keeps all that is needed to run the candidate again.
@@ -144,6 +158,11 @@ impl Store {
         self.record_at(&self.good.join(&**name))
     }
 
+    /// The same, even if the application has been switched off since.
+    pub fn last_run(&self, name: &Name) -> io::Result<Record> {
+        self.last_good(name).or_else(|_| self.record_at(&self.idle.join(&**name)))
+    }
+
     /// The last good version before the last change.
     pub fn previous(&self, name: &Name) -> io::Result<Record> {
         self.record_at(&self.previous.join(&**name))
@@ -171,20 +190,36 @@ impl Store {
                 || is_refresh && holds_a_change(last))
         });
         last.iter().try_for_each(|last| point(&self.previous, last))?;
-        point(&self.good, record)
+        point(&self.good, record)?;
+        disk::remove(&self.idle.join(&**name)).map(drop).map_err(|error| self.unwritable(&error))
     }
 
-    /// With `for_good`, the version before goes too.
-    pub fn forget(&self, name: &Name, for_good: bool) -> Result<(), Fault> {
-        let directories = [&self.previous].into_iter().filter(|_| for_good).chain([&self.good]);
-        { directories }
+    /// The application no longer has a last good version to fall back on.
+    pub fn set_aside(&self, name: &Name) -> Result<(), Fault> {
+        let good = self.good.join(&**name);
+        // A full disk must not keep it from being switched off.
+        if let Ok(target) = fs::read_link(&good) {
+            let _ =
+                disk::Draft::link(&self.idle.join(&**name), &target).and_then(disk::Draft::commit);
+        }
+        disk::remove(&good).map(drop).map_err(|error| self.unwritable(&error))
+    }
+
+    pub fn forget(&self, name: &Name) -> Result<(), Fault> {
+        (self.versions().into_iter())
             .try_for_each(|directory| disk::remove(&directory.join(&**name)).map(drop))
             .map_err(|error| self.unwritable(&error))
     }
 
-    /// The applications that have a last good version.
+    /// The directories that have a link to a record for each application.
+    fn versions(&self) -> [&PathBuf; 3] {
+        [&self.previous, &self.idle, &self.good]
+    }
+
+    /// The applications that have left a version here.
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        entries(&self.good).into_iter().filter_map(|name| name.parse().ok())
+        let names = self.versions().into_iter().flat_map(|directory| entries(directory));
+        BTreeSet::from_iter(names.filter_map(|name| name.parse().ok())).into_iter()
     }
 
     /// Removes what is neither `running`, nor a last good or previous version, nor one of the declared
@@ -193,7 +228,7 @@ impl Store {
         let known: HashSet<_> = running.iter().map(link_target).collect();
         let mut wanted = running;
         let mut links = Vec::new();
-        for directory in [&self.good, &self.previous] {
+        for directory in self.versions() {
             match fs::read_dir(directory) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return,
                 listed => links.extend(listed.into_iter().flatten()),
@@ -232,8 +267,7 @@ impl Store {
 
     pub fn sweep_drafts(&self) {
         disk::sweep_drafts(&self.good.with_file_name(""));
-        disk::sweep_drafts(&self.good);
-        disk::sweep_drafts(&self.previous);
+        self.versions().into_iter().for_each(|directory| disk::sweep_drafts(directory));
     }
 
     fn unwritable(&self, error: &io::Error) -> Fault {

@@ -31,7 +31,7 @@ fn answer_requests() -> io::Result<()> {
             }
             Request::Chain(chain) => line(&bpfapp_loader::load_chain(&chain))?,
             Request::Verify(image, rule) => line(&Ok::<_, ()>(image.verify(&rule).map(drop)))?,
-            Request::Pull(pull) => return pull.answer(socket.get_mut()),
+            Request::Pull(pull) => return pull.answer(socket.get_ref()),
         };
         socket.get_mut().write_all(&answer)?;
         request.clear();

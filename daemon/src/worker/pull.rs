@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, BufRead, Read, Write},
+    os::unix::net::UnixStream,
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -71,19 +72,17 @@ impl PullRequest {
                 "it took more than {timeout:?}\n  raise pull_timeout in daemon.toml"
             )))
         };
-        run().map_err(Error::new)?
+        run().map_err(Error::passing)?
     }
 
     /// The worker's side.
-    pub(super) fn answer(&self, daemon: &mut impl Write) -> io::Result<()> {
+    pub(super) fn answer(&self, mut daemon: &UnixStream) -> io::Result<()> {
         let Self { image: Image { reference, auth_file, .. }, registries, auth_files } = self;
-        let mut tell = |news| daemon.write_all(&line(&news)?);
+        let tell = move |news| { daemon }.write_all(&line(&news)?);
+        let progress = |received, size| drop(tell(News::Progress { received, size }));
         let pulled = Credentials::find(reference, auth_file.as_deref(), auth_files)
-            .and_then(|credentials| Client::connect(reference, registries, credentials))
-            .and_then(|mut client| {
-                let mut progress = |received, size| drop(tell(News::Progress { received, size }));
-                client.pull(architecture(), registries.rule_for(reference), &mut progress)
-            });
+            .and_then(|credentials| Client::connect(reference, registries, credentials, &progress))
+            .and_then(|mut client| client.pull(architecture(), registries.rule_for(reference)));
         match pulled {
             Ok(Pulled { object, provenance, .. }) => {
                 tell(News::Pulled { provenance, size: object.len() })?;

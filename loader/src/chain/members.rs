@@ -37,8 +37,11 @@ impl Members {
             Self { hook: request.hook, images: Vec::new(), modules: Vec::new(), frags: true };
         for (index, member) in request.members.iter().enumerate() {
             let subject = Subject::Member(index);
-            let bytes = note::read_by_id(member.image)
-                .map_err(|error| subject.cannot("read its image", error))?;
+            // Its application loads a lost image again, or leaves.
+            let bytes = note::read_by_id(member.image).map_err(|error| Error {
+                cause: crate::Cause::Passing,
+                ..subject.cannot("read its image", error)
+            })?;
             Image::decode(&bytes)
                 .and_then(|image| members.add(image))
                 .map_err(|message| subject.refused(message))?;

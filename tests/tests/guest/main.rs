@@ -2,5 +2,6 @@
 //! Run this only in a throwaway machine, with `scripts/guest`.
 
 mod kernel_probes;
+mod memory;
 mod more_hooks;
 mod tracers;

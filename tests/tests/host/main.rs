@@ -10,6 +10,7 @@ mod chains;
 mod cli;
 mod directories;
 mod entries;
+mod faults;
 mod foreign;
 mod globals;
 mod hooks;

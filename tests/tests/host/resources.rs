@@ -96,7 +96,7 @@ fn removal_leaves_no_pin_program_map_descriptor_or_stored_file() {
         cycle();
     }
     eventually("no descriptor has leaked", || rig.daemon().descriptors() <= descriptors);
-    eventually("the store is empty", || files::list(rig.path("var/lib/bpfapp")).is_empty());
+    eventually("the store is empty", || rig.stored().is_empty());
 }
 
 #[test]

@@ -34,18 +34,23 @@ fn start_with(rig: &Rig, variable: &str, value: impl AsRef<Path>) -> Running {
     daemon
 }
 
-#[test]
-fn plain_http_needs_loopback_or_a_listing() {
+fn plain_http_needs_loopback_or_a_listing((address, name): (&str, &str)) {
     let (rig, wire) = (Rig::start(), Wire::new("eth0"));
-    let registry = Registry::start_at(REMOTE, json!({}));
-    let image = registry.image("app:v1");
-    push(&rig, "", &image).fails().says(&["plain_http"]);
-    apply(&rig, &from(&image)).fails().says(&["plain_http"]);
-    set(&rig, &format!("registries.'{REMOTE}'.plain_http = true"));
+    let (_registry, image) = (Registry::start_at(address, json!({})), format!("{name}/app:v1"));
+    let cause = if name == address { "plain_http" } else { "refused" };
+    push(&rig, "", &image).fails().says(&[cause]);
+    apply(&rig, &from(&image)).fails().says(&[cause]);
+    set(&rig, &format!("registries.'{name}'.plain_http = true"));
     push(&rig, "", &image).succeeds();
     apply(&rig, &from(&image)).succeeds();
     assert!(wire.blocks());
 }
+
+cases!(plain_http_needs_loopback_or_a_listing:
+    on_any_port = (REMOTE, REMOTE),
+    on_port_80 = ("192.0.2.1:80", "192.0.2.1:80"),
+    with_no_port = ("192.0.2.1:80", "192.0.2.1"),
+);
 
 fn a_private_ca_must_be_named(address: &str) {
     let (rig, wire, authority) = (Rig::start(), Wire::new("eth0"), Authority::root());
@@ -154,7 +159,7 @@ fn a_login_reaches_no_log_status_file_or_other_host() {
     let mut said =
         [rig.log(), rig.ctl("status --json").stdout, rig.ctl("cat good").stdout].concat();
     let store = rig.path("var/lib/bpfapp");
-    for file in files::list(&store).iter().map(|file| store.join(file)) {
+    for file in rig.stored().iter().map(|file| store.join(file)) {
         said += &String::from_utf8_lossy(&fs::read(&file).unwrap());
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
     }

@@ -91,7 +91,7 @@ fn an_index_gives_the_object_for_this_machine() {
     let other = rig.ctl(&format!("image inspect --json --arch zzz {image}")).json();
     assert_eq!(other["object"]["digest"], digest(&bytes(1)));
 
-    rig.ctl(&format!("image push aaa={one} zzz={one} {}", registry.image("app:v2"))).succeeds();
+    rig.ctl(&format!("image push aaa={one} {}", registry.image("app:v2"))).succeeds();
     apply(&rig, &from(&registry.image("app:v2"))).fails().says(&["no object for", "aaa"]);
     rig.ctl(&format!("image push {one} {two} {image}")).fails().says(&["ARCH=FILE"]);
 }

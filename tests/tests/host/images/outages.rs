@@ -129,3 +129,50 @@ fn retry_after_is_honoured_by_all_applications_and_by_reload() {
     let requests = front.requests("");
     assert!(requests[1].0 - requests[0].0 >= Duration::from_secs(3));
 }
+
+/// Holds back each answer until the flag is cleared.
+fn stalled(registry: &Registry) -> (Server, Arc<AtomicBool>) {
+    let is_stalled = Arc::new(AtomicBool::new(true));
+    let stall = is_stalled.clone();
+    let wait = move |_: &Request| {
+        eventually("the stall ends", || !stall.load(Ordering::Relaxed));
+        None
+    };
+    (in_front_of(registry, wait), is_stalled)
+}
+
+#[test]
+fn an_apply_that_waits_for_its_pull_holds_up_no_revert_and_undoes_no_later_call() {
+    let (rig, registry, wire) = (Rig::start(), Registry::start(), Wire::new("eth0"));
+    registry.push(&object(2), "app:v2");
+    let (front, is_stalled) = stalled(&registry);
+    let local = |tag| App::guard(Hook::Xdp, "eth0").tag(tag);
+    apply(&rig, &local(5)).succeeds();
+    rig.write_scratch("app.toml", local(6));
+    rig.ctl("apply app.toml --confirm 1").succeeds();
+    rig.write_scratch("slow/app.toml", from(&front.image("app:v2")));
+    let slow = rig.ctl_in_background("apply slow/app.toml");
+    eventually("it pulls", || front.requests("").len() == 1);
+    wire.until_trail(&[5]);
+
+    apply(&rig, &local(7)).succeeds();
+    slow.finish().fails().says(&["a later call"]);
+    let interrupted = rig.ctl_in_background("apply slow/app.toml");
+    eventually("it pulls again", || front.requests("").len() == 2);
+    drop(interrupted);
+    eventually("both pulls have ended", || rig.other_processes().len() == 1);
+    is_stalled.store(false, Ordering::Relaxed);
+    throughout(Duration::from_millis(500), "the later call holds", || wire.trail() == [7]);
+}
+
+#[test]
+fn reload_waits_for_a_registry_that_is_far_away() {
+    let (rig, registry, wire) = (Rig::start(), Registry::start(), Wire::new("eth0"));
+    registry.push(&object(1), "app:v1");
+    let far = in_front_of(&registry, |_| {
+        std::thread::sleep(Duration::from_millis(600));
+        None
+    });
+    rig.run("app", from(&far.image("app:v1")));
+    assert!(wire.blocks());
+}

@@ -105,7 +105,7 @@ fn the_store_keeps_what_is_referred_to_and_nothing_else() {
         "the previous, the running and the declared"
     );
     rig.delete("app");
-    eventually("all go", || files::list(rig.path("var/lib/bpfapp")).is_empty());
+    eventually("all go", || rig.stored().is_empty());
     eventually("only the registry runs beside the daemon", || rig.other_processes().len() == 1);
 }
 
@@ -136,5 +136,49 @@ fn apply_shows_a_progress_bar_on_a_terminal_only() {
         .current_dir(rig.scratch(""));
     let shown = Running::start(&mut on_terminal).finish().succeeds();
     shown.says(&[&format!("pulling {}", slow.image("app:v1")), "KiB/2.01 MiB", "█░", "app: ready"]);
+    assert!(wire.blocks());
+}
+
+#[test]
+fn a_pull_for_a_change_that_does_not_last_upgrades_nothing() {
+    let (rig, registry, wire) = (Rig::start(), Registry::start(), Wire::new("eth0"));
+    let image = registry.image("app:v1");
+    registry.push(&object(1), "app:v1");
+    rig.run("app", from(&image));
+    registry.push(&object(2), "app:v1");
+    rig.write_scratch("app.toml", with_policy(&image, "always"));
+    rig.ctl("plan app.toml").succeeds().says(&["replace"]);
+    apply(&rig, &with_policy(&image, "always").program("absent")).fails();
+    rig.run("other", with_policy(&image, "always").tag(5));
+    assert_eq!(wire.trail(), [1, 5]);
+
+    rig.write_scratch("app.toml", with_policy(&image, "always"));
+    rig.ctl("apply app.toml --confirm 60").succeeds();
+    assert_eq!(wire.trail(), [2, 5]);
+    reboot(&rig).until_trail(&[1, 5]);
+    rig.until("app", "ready");
+}
+
+#[test]
+fn a_new_pin_pulls_the_tag_again() {
+    let (rig, registry, wire) = (Rig::start(), Registry::start(), Wire::new("eth0"));
+    for version in [1, 2] {
+        registry.push(&object(version), "app:v1");
+        let pin = digest(&fs::read(object(version)).unwrap());
+        rig.run("app", guard(&format!("image = '{}', sha256 = '{pin}'", registry.image("app:v1"))));
+        assert_eq!(wire.trail(), [version]);
+    }
+}
+
+#[test]
+fn an_application_that_is_switched_off_keeps_its_image() {
+    let (rig, registry) = (Rig::start(), Registry::start());
+    registry.push(&object(1), "app:v1");
+    rig.submit("app", from(&registry.image("app:v1")));
+    rig.ctl("disable app").succeeds();
+    let wire = reboot(&rig);
+    rig.run("other", App::fixture("probes").program("on_kill"));
+    eventually("it has tidied up", || rig.other_processes().is_empty());
+    rig.ctl("enable app").succeeds();
     assert!(wire.blocks());
 }

@@ -128,9 +128,11 @@ fn broken_settings_lift_no_rule_and_stop_no_signed_image() {
     rig.ctl("reload").succeeds();
     assert!(wire.blocks());
 
-    for spoiled in ["= broken".into(), format!("signatures.'*'.keys = {:?}", temporary("no key"))] {
+    for spoiled in
+        ["\n".into(), "= broken".into(), format!("signatures.'*'.keys = {:?}", temporary("no key"))]
+    {
         rig.write("etc/bpfapp/daemon.toml", spoiled);
-        rig.ctl("reload").fails().says(&["daemon.toml:1"]);
+        rig.ctl("reload").fails().says(&["daemon.toml:"]);
         let (wire, _registry) = (reboot(&rig), Registry::start());
         rig.until("a", "ready");
         apply(&rig, &from(&unsigned)).fails().says(&["is not signed"]);
@@ -181,3 +183,45 @@ cases!(a_keyless_signature_needs_the_identity_and_the_root:
     legacy_with_a_timestamp = (Format::Legacy, false),
     legacy_in_a_log = (Format::Legacy, true),
 );
+
+#[test]
+fn a_new_rule_looks_at_the_digest_that_runs_wherever_its_tag_has_gone() {
+    let (rig, registry, wire) = (Rig::start(), Registry::start(), Wire::new("eth0"));
+    let (early, late) = (Key::generate(), Key::generate());
+    let signed = registry.push(&object(1), "app:v1");
+    early.sign(&signed, Format::Bundle);
+    rig.run("app", from(&registry.image("app:v1")));
+    late.sign(&registry.push(&object(2), "app:v1"), Format::Bundle);
+    drop((registry, wire));
+    demand(&rig, "*", &[&early]);
+    let wire = reboot(&rig);
+    rig.until("app", "ready");
+
+    let _registry = Registry::start();
+    late.sign(&signed, Format::Legacy);
+    demand(&rig, "*", &[&late]);
+    rig.ctl("reload").succeeds();
+    assert_eq!(wire.trail(), [1]);
+}
+
+fn one_signature_that_cannot_be_had_hides_no_other(status: u16) {
+    let (rig, registry, wire) = (Rig::without_daemon(), Registry::start(), Wire::new("eth0"));
+    let (key, other) = (Key::generate(), Key::generate());
+    demand(&rig, "*", &[&key]);
+    rig.start_daemon();
+    let image = registry.push(&object(1), "app:v1");
+    key.sign(&image, Format::Legacy);
+    other.sign(&image, Format::Bundle);
+    let index = registry.manifest(&format!("app:sha256-{}", image.rsplit(':').next().unwrap()));
+    let bundle =
+        registry.manifest(&format!("app@{}", index["manifests"][0]["digest"].as_str().unwrap()));
+    std::fs::remove_file(registry.file_of(bundle["layers"][0]["digest"].as_str().unwrap()))
+        .unwrap();
+    let front = in_front_of(&registry, move |it| {
+        it.target.contains("referrers").then(|| Reply::new(status, ""))
+    });
+    apply(&rig, &from(&front.image("app:v1"))).succeeds();
+    assert!(wire.blocks());
+}
+
+cases!(one_signature_that_cannot_be_had_hides_no_other: unimplemented = 501, overloaded = 503);
