@@ -33,6 +33,17 @@
       <arg type="s" direction="out"/>
     </method>
     <!--
+     Reads the files of one application, whether or not they are watched, and returns its status
+     as JSON once they have been applied or have failed, or null if it has gone. With revert they
+     declare an earlier version: a changed map does not prevent it, and nothing is pulled.
+     Needs org.bpfapp.manage.
+     -->
+    <method name="Refresh">
+      <arg name="name" type="s" direction="in"/>
+      <arg name="revert" type="b" direction="in"/>
+      <arg type="s" direction="out"/>
+    </method>
+    <!--
      Runs text as the drop-in of name, keeps it and a copy of its object, and returns the status
      as JSON. A refusal leaves nothing behind. Needs org.bpfapp.manage. The options are:
      source (s), the absolute path that errors name and that relative paths start from;

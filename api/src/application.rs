@@ -125,7 +125,11 @@ impl Application {
             bytecode.object.maps.iter().map(|map| (map.name.clone(), Default::default())).collect();
         let mut tables = BTreeMap::new();
         for (name, node) in entries("maps")? {
-            let map = declared_map(name, node, bytecode)?;
+            let optional = node.get("optional").map(|it| it.field("optional").boolean());
+            let map = match (declared_map(name, node, bytecode), optional.transpose()?) {
+                (Err(_), Some(true)) => continue,
+                (map, _) => map?,
+            };
             let (options, table) =
                 MapOptions::read(node, &definition.name, &bytecode.object, map, guard)?;
             tables.extend(options.entries.as_ref().map(|entries| entries.digest).zip(table));

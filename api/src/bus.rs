@@ -164,6 +164,9 @@ pub trait Manager {
     fn reload(&self, force: bool) -> Result<Json<Vec<Status>>, Error>;
 
     #[zbus(allow_interactive_auth)]
+    fn refresh(&self, name: &str, revert: bool) -> Result<Json<Option<Status>>, Error>;
+
+    #[zbus(allow_interactive_auth)]
     fn apply(&self, name: &str, text: &str, options: ApplyOptions) -> Result<Json<Status>, Error>;
 
     #[zbus(allow_interactive_auth)]

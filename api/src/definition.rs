@@ -207,9 +207,9 @@ impl Definition {
         let (mut text, mut root) = (String::new(), self.merged.root.clone());
         make_paths_absolute(&mut root, |_, _| {});
         for (name, map) in root.get_mut("maps").and_then(Node::table_mut).into_iter().flatten() {
-            let file = maps[name]
-                .entries
-                .as_ref()
+            let file = maps
+                .get(name)
+                .and_then(|options| options.entries.as_ref())
                 .map(|entries| Node { value: Value::Text(entries.file_name()), ..map.clone() });
             if let Some(table) = map.table_mut() {
                 table.retain(|key, _| !matches!(key.as_str(), "entries" | "default_value"));

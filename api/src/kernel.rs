@@ -43,7 +43,7 @@ impl Release {
     }
 
     /// Replaces each `${KERNEL_…}` in `name`.
-    pub(crate) fn expand(&self, name: &str) -> Result<String, String> {
+    pub fn expand(&self, name: &str) -> Result<String, String> {
         let full = self.0.replace(|character| !is_tag_character(character), "_");
         let mut pieces = full.split(['.', '-']);
         let [x, y, z] = std::array::from_fn(|_| pieces.next().unwrap_or("0"));

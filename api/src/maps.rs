@@ -21,6 +21,7 @@ pub(crate) const KEYS: &[&str] = &[
     "default_value",
     "log",
     "metric",
+    "optional",
 ];
 /// The keys that say what a map is and holds, which is its owner's business.
 const OWNER_KEYS: &[&str] = &["max_entries", "on_change", "entries", "entries_file"];

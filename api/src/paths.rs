@@ -4,6 +4,7 @@ use crate::Name;
 
 const RUNTIME_CONTROL: &str = "run/bpfapp/control.d";
 const CONTROL: &str = "etc/bpfapp/control.d";
+const KUBERNETES: &str = "etc/bpfapp/kubernetes.d";
 
 /// The drop-in directories, strongest first.
 const DROP_INS: [&str; 6] = [
@@ -11,7 +12,7 @@ const DROP_INS: [&str; 6] = [
     CONTROL,
     "etc/bpfapp/apps.d",
     "run/bpfapp/apps.d",
-    "etc/bpfapp/kubernetes.d",
+    KUBERNETES,
     "usr/lib/bpfapp/apps.d",
 ];
 
@@ -45,6 +46,11 @@ impl Paths {
     /// Where `apply` writes.
     pub fn control(&self, runtime: bool) -> PathBuf {
         self.root.join(if runtime { RUNTIME_CONTROL } else { CONTROL })
+    }
+
+    /// Where `bpfapp-sync` writes.
+    pub fn kubernetes(&self) -> PathBuf {
+        self.root.join(KUBERNETES)
     }
 
     pub fn settings(&self) -> PathBuf {

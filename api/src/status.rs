@@ -87,6 +87,9 @@ pub struct LinkStatus {
     pub hook: String,
     /// `native`, `generic`, `tcx` or `clsact`; empty for a tracer.
     pub mode: String,
+    /// As declared, for a link to a network hook.
+    pub priority: Option<i32>,
+    pub proceed_on: Vec<String>,
     /// How often it was put back after something else had detached it.
     pub restored: u32,
     /// All that runs on the same network hook, in order.

@@ -21,8 +21,10 @@ impl Cause {
     pub const TARGETS: Self = Self(2);
     /// A time that it asked for has come.
     pub const TIMER: Self = Self(4);
+    /// Whoever writes its files says that they are as meant, so one that is absent has gone.
+    pub const REFRESH: Self = Self(8 | Self::FILES.0 | Self::TARGETS.0);
     /// The administrator says that what is there now is meant.
-    pub const RELOAD: Self = Self(8 | Self::FILES.0 | Self::TARGETS.0 | Self::RESUME.0);
+    pub const RELOAD: Self = Self(Self::REFRESH.0 | Self::RESUME.0);
     pub const FORCE: Self = Self(16);
     /// It is going back to an earlier version, which a changed map must not prevent.
     pub const REVERT: Self = Self(32);

@@ -278,6 +278,20 @@ impl Target {
         }
     }
 
+    /// The id of the pod or the container that it is in.
+    pub fn guest(&self) -> Option<&str> {
+        let netns = match self {
+            Self::Network(link) | Self::Netkit { link, .. } => link.netns.as_ref(),
+            Self::Namespace { netns, .. } => netns.as_ref(),
+            _ => None,
+        };
+        match (netns, self.group()) {
+            (Some(Netns::Pod { pod: id }), _)
+            | (_, Some(Group::Pod(id) | Group::Container(id))) => Some(id),
+            _ => None,
+        }
+    }
+
     /// The cgroup that it is on, or is limited to.
     pub fn group(&self) -> Option<&Group> {
         match self {

@@ -1,7 +1,7 @@
 //! How a link names a network namespace other than the daemon's own.
 
 use std::{
-    fmt,
+    fmt, fs, io,
     path::{Path, PathBuf},
 };
 
@@ -23,6 +23,21 @@ pub enum Netns {
 }
 
 impl Netns {
+    /// `netns = "*"`
+    pub(super) fn every() -> Self {
+        Self::File(Path::new(NAMED).join("*"))
+    }
+
+    /// Those that `ip netns` lists.
+    pub(super) fn named() -> io::Result<Vec<Self>> {
+        let mut paths = match fs::read_dir(NAMED) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+        };
+        paths.sort();
+        Ok(paths.into_iter().map(Self::File).collect())
+    }
+
     pub(super) fn read(origin: &Origin, fields: Fields<'_>) -> Result<Option<Self>, Fault> {
         let file = fields.read("netns", |field| match field.text()? {
             "" | "." | ".." => Err(field.expected("a namespace's name or path")),

@@ -1,6 +1,6 @@
 //! Links to interfaces, and to maps of sockets.
 
-use std::fmt;
+use std::{fmt, io};
 
 use bpfapp_object::Kind;
 use serde::{Deserialize, Serialize};
@@ -116,6 +116,22 @@ impl NetworkLink {
     /// How the status names `interface` in this link's namespace.
     pub fn label(&self, interface: impl fmt::Display) -> String {
         label(self.netns.as_ref(), interface)
+    }
+
+    /// The names of the verdicts in `proceed_on`.
+    pub fn proceeds(&self) -> Vec<&'static str> {
+        let verdicts = if self.hook == NetworkHook::Xdp { XDP_VERDICTS } else { TC_VERDICTS };
+        let listed = verdicts.iter().filter(|(_, verdict)| self.proceed_on.contains(verdict));
+        listed.map(|(name, _)| *name).collect()
+    }
+
+    /// One link for each namespace that it means now.
+    pub fn in_each_namespace(&self) -> io::Result<Vec<Self>> {
+        if self.netns != Some(Netns::every()) {
+            return Ok(vec![self.clone()]);
+        }
+        let each = Netns::named()?.into_iter();
+        Ok(each.map(|netns| Self { netns: Some(netns), ..self.clone() }).collect())
     }
 
     pub(super) fn selecting(interfaces: Interfaces, netns: Option<Netns>) -> Self {

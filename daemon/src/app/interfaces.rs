@@ -45,6 +45,30 @@ impl<'a> InterfaceFinder<'a> {
         loaded: Loaded,
         finder: &mut Finder,
     ) -> io::Result<()> {
+        let before = wanted.attachments.len();
+        for one in link.in_each_namespace()? {
+            // `*` means the others, even if our own has a name.
+            let is_ours = one.netns != link.netns
+                && finder.namespace(one.netns.as_ref())?.is_ok_and(|it| it.path().is_none());
+            if !is_ours {
+                self.add_in_namespace(wanted, source, &one, loaded, finder)?;
+            }
+        }
+        if wanted.attachments.len() == before {
+            let awaited = State::NoTarget("no network namespace has a name".into());
+            wanted.attachments.push(source.attachment(link.label(&link.interfaces), awaited));
+        }
+        Ok(())
+    }
+
+    fn add_in_namespace(
+        &mut self,
+        wanted: &mut Wanted,
+        source: Source<'_>,
+        link: &NetworkLink,
+        loaded: Loaded,
+        finder: &mut Finder,
+    ) -> io::Result<()> {
         let namespace = match finder.namespace(link.netns.as_ref())? {
             Ok(namespace) => namespace,
             Err(awaited) => {

@@ -31,8 +31,32 @@ pub type Spot = (String, Option<NetworkHook>);
 pub enum OnFailure {
     /// Note it and attach the rest.
     GoOn,
-    /// Give up, unless the link is at one of these spots, which have failed before.
-    Stop(BTreeSet<Spot>),
+    /// Give up, unless it is excused.
+    Stop(Excused),
+}
+
+/// The failures that say nothing against a new version. By default there are none.
+#[derive(Default)]
+pub struct Excused {
+    /// These have failed before.
+    spots: BTreeSet<Spot>,
+    /// The pods and containers that have links of ours. One that has none yet has nothing to lose,
+    /// and its trouble must not keep a program from those that start after it.
+    served: Option<BTreeSet<String>>,
+}
+
+impl Excused {
+    pub fn new(spots: BTreeSet<Spot>, running: &[Attachment]) -> Self {
+        let is_on = |it: &&Attachment| !matches!(it.state, State::NoTarget(_) | State::Failed(_));
+        let served = running.iter().filter(is_on).filter_map(|link| link.guest.clone());
+        Self { spots, served: Some(served.collect()) }
+    }
+
+    fn covers(&self, link: &Attachment) -> bool {
+        let guest = self.served.as_ref().zip(link.guest.as_ref());
+        self.spots.contains(&(link.label.clone(), link.hook))
+            || guest.is_some_and(|(served, guest)| !served.contains(guest))
+    }
 }
 
 pub struct Links {
@@ -123,7 +147,7 @@ impl Links {
     ) -> Result<(), Fault> {
         if wanted.incomplete && previous.is_some() && matches!(on_failure, OnFailure::Stop(_)) {
             // A link whose target cannot be looked up would go with the previous version.
-            let strict = OnFailure::Stop(BTreeSet::new());
+            let strict = OnFailure::Stop(Excused::default());
             wanted.attachments.iter().try_for_each(|attachment| strict.judge(attachment))?;
         }
         let (name, units) = (self.name.clone(), self.context.units.clone());
@@ -262,9 +286,7 @@ impl Links {
 impl OnFailure {
     fn judge(&self, attachment: &Attachment) -> Result<(), Fault> {
         match (self, &attachment.state) {
-            (Self::Stop(known), State::Failed(fault))
-                if !known.contains(&(attachment.label.clone(), attachment.hook)) =>
-            {
+            (Self::Stop(excused), State::Failed(fault)) if !excused.covers(attachment) => {
                 Err(fault.clone())
             }
             _ => Ok(()),

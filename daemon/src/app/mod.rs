@@ -182,7 +182,7 @@ impl App {
         if read {
             // With nothing running, there is nothing that a moment's absence could harm.
             let at_once =
-                cause.has(Cause::RELOAD) || (self.desired.is_none() && self.current().is_none());
+                cause.has(Cause::REFRESH) || (self.desired.is_none() && self.current().is_none());
             if let Some(desired) = self.files.read(&self.name, &self.context, at_once) {
                 (self.desired, fresh) = (Some(desired), true);
             }

@@ -162,6 +162,8 @@ fn observe_link(
     let mut link = LinkStatus {
         target: attachment.label.clone(),
         hook: attachment.hook.map(|hook| hook.to_string()).unwrap_or_default(),
+        priority: attachment.order.as_ref().map(|(priority, _)| *priority),
+        proceed_on: attachment.order.iter().flat_map(|it| &it.1).map(ToString::to_string).collect(),
         state: LinkState::Attached,
         ..LinkStatus::default()
     };

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use bpfapp_api::Fault;
 
-use super::{App, links::OnFailure, targets::Attachment};
+use super::{
+    App,
+    links::{Excused, OnFailure},
+    targets::Attachment,
+};
 use crate::{
     context::Context,
     jobs::Cause,
@@ -75,7 +79,10 @@ impl App {
         let mut report = self.report();
         report.switching = true;
         let failing = report.failed_links().map(|link| (link.label.clone(), link.hook)).collect();
-        let on_failure = if can_go_back { OnFailure::Stop(failing) } else { OnFailure::GoOn };
+        let on_failure = match can_go_back {
+            true => OnFailure::Stop(Excused::new(failing, &report.attachments)),
+            false => OnFailure::GoOn,
+        };
         drop(report);
 
         let _old_chains = self.links.hold_chains();

@@ -21,6 +21,10 @@ pub struct Attachment {
     pub optional: bool,
     pub label: String,
     pub hook: Option<NetworkHook>,
+    /// A network link's priority, and the verdicts on which it proceeds.
+    pub order: Option<(i32, Vec<&'static str>)>,
+    /// The pod or the container that it is in.
+    pub guest: Option<String>,
     pub unit: Option<Unit>,
     pub state: State,
 }
@@ -180,10 +184,11 @@ pub struct Source<'a> {
 
 impl Source<'_> {
     pub fn attachment(self, label: String, state: State) -> Attachment {
-        let hook = match &self.link.target {
-            Target::Network(link) => Some(link.hook),
-            _ => None,
+        let (hook, order) = match &self.link.target {
+            Target::Network(link) => (Some(link.hook), Some((link.priority, link.proceeds()))),
+            _ => (None, None),
         };
+        let guest = self.link.target.guest().map(Into::into);
         let (instance, origin) = (self.instance.clone(), self.link.origin.clone());
         let unit = match self.link.target.group() {
             Some(Group::Unit(name)) => {
@@ -191,6 +196,7 @@ impl Source<'_> {
             }
             _ => None,
         };
-        Attachment { instance, origin, optional: self.link.optional, label, hook, unit, state }
+        let optional = self.link.optional;
+        Attachment { instance, origin, optional, label, hook, order, guest, unit, state }
     }
 }

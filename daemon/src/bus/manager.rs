@@ -80,6 +80,22 @@ impl Manager {
         statuses(&self.0, Vec::new()).await.map(Json)
     }
 
+    /// Reads the files of one application, whether or not they are watched, and returns its status
+    /// as JSON once they have been applied or have failed, or null if it has gone. With revert they
+    /// declare an earlier version: a changed map does not prevent it, and nothing is pulled.
+    /// Needs org.bpfapp.manage.
+    async fn refresh(
+        &self,
+        #[zbus(connection)] connection: &Connection,
+        #[zbus(header)] header: Header<'_>,
+        name: &str,
+        revert: bool,
+    ) -> Result<Json<Option<Status>>, Error> {
+        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        let back = if revert { Cause::REVERT | Cause::FORCE } else { Cause::default() };
+        self.0.jobs.ask(&name, Task::Pass(Cause::REFRESH | back)).await.map(Json)
+    }
+
     /// Runs text as the drop-in of name, keeps it and a copy of its object, and returns the status
     /// as JSON. A refusal leaves nothing behind. Needs org.bpfapp.manage. The options are:
     /// source (s), the absolute path that errors name and that relative paths start from;
