@@ -18,7 +18,18 @@ pub struct Api(pub(super) ());
 impl Api {
     /// The status code and the body.
     pub fn request(self, method: &str, path: &str, body: &Value) -> io::Result<(u16, Value)> {
-        let (code, reader) = send(method, path, body)?;
+        self.request_with("", method, path, body)
+    }
+
+    /// Each line of `headers` ends in CRLF.
+    pub fn request_with(
+        self,
+        headers: &str,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> io::Result<(u16, Value)> {
+        let (code, reader) = send(headers, method, path, body)?;
         Ok((code, serde_json::from_reader(reader).unwrap_or_default()))
     }
 
@@ -66,7 +77,7 @@ impl Api {
         let list = self.get(&format!("{collection}?limit=1"));
         let version = list["metadata"]["resourceVersion"].as_str().unwrap();
         let path = format!("{collection}?watch=true&resourceVersion={version}");
-        Watch(send("GET", &path, &Value::Null).unwrap().1)
+        Watch(send("", "GET", &path, &Value::Null).unwrap().1)
     }
 }
 
@@ -88,14 +99,19 @@ impl Watch {
 }
 
 /// In HTTP/1.0, whose answers come in no chunks.
-fn send(method: &str, path: &str, body: &Value) -> io::Result<(u16, BufReader<TcpStream>)> {
+fn send(
+    headers: &str,
+    method: &str,
+    path: &str,
+    body: &Value,
+) -> io::Result<(u16, BufReader<TcpStream>)> {
     let mut stream = TcpStream::connect(("127.0.0.1", PROXY_PORT))?;
     stream.set_read_timeout(Some(patience()))?;
     let body = if body.is_null() { String::new() } else { body.to_string() };
     let kind = if method == "PATCH" { "merge-patch+json" } else { "json" };
     let request = format!(
         "{method} {path} HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/{kind}\r\n\
-         Content-Length: {}\r\n\r\n{body}",
+         {headers}Content-Length: {}\r\n\r\n{body}",
         body.len()
     );
     stream.write_all(request.as_bytes())?;

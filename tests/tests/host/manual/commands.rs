@@ -7,7 +7,8 @@ use bpfapp_tests::{Rig, Running, paths};
 use super::{Page, Verdict, assert_none, is_content};
 
 /// Other people's programs, whose lines are checked only as shell syntax.
-const OTHERS: &[&str] = &["apt", "bpfman", "bpftool", "cargo", "journalctl", "true"];
+const OTHERS: &[&str] =
+    &["apt", "bpfman", "bpftool", "cargo", "journalctl", "kubectl", "make", "true"];
 
 #[test]
 fn every_command_and_option_in_the_text_exists() {
@@ -63,6 +64,9 @@ fn check_command(rig: &Rig, words: &[&str]) -> Verdict {
         ["sudo", command @ ..] | ["ssh", _, command @ ..] => check_command(rig, command),
         [variable, command @ ..] if variable.contains('=') => check_command(rig, command),
         ["bpfappctl", arguments @ ..] => check_client(rig, arguments),
+        ["bpfapp-sync", arguments @ ..] => {
+            is_content(Command::new(paths::program("bpfapp-sync")).args(arguments).arg("--help"))
+        }
         ["busctl", _, names @ ..] => check_bus_names(names),
         [program, ..] if program.contains('/') => {
             let is_there = paths::work_tree().join(program).is_file();

@@ -1,0 +1,113 @@
+//! Nodes may read the Secrets and ConfigMaps that applications name, and no others. Each namespace
+//! that has any gets one Role, which lists them, and its binding.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
+use kube::{api::DynamicObject, runtime::watcher::Config};
+use serde_json::{Value, json};
+
+use super::Controller;
+use crate::{
+    cluster::{Cache, Cluster, Collection, Slim},
+    manifests::{GRANT, NODE_ACCOUNT},
+    names::Key,
+    resources::OURS,
+    sources::{Kind, Source},
+};
+
+#[derive(PartialEq)]
+struct Grant {
+    uid: String,
+    /// All but its metadata.
+    body: Value,
+}
+
+impl Slim for Grant {
+    fn of(object: DynamicObject) -> Self {
+        Self { uid: object.metadata.uid.unwrap_or_default(), body: object.data }
+    }
+}
+
+#[derive(Default)]
+pub struct Grants {
+    roles: Cache<Grant>,
+    bindings: Cache<Grant>,
+}
+
+impl Grants {
+    pub async fn follow(&self, cluster: &Cluster, changed: impl Fn()) {
+        let ours = Config::default().fields(&format!("metadata.name={GRANT}"));
+        tokio::join!(
+            self.roles.follow(cluster.all::<Role>(None), ours.clone(), |_, _, _| changed()),
+            self.bindings.follow(cluster.all::<RoleBinding>(None), ours, |_, _, _| changed()),
+        );
+    }
+
+    pub async fn until_listed(&self) {
+        tokio::join!(self.roles.until_listed(), self.bindings.until_listed());
+    }
+}
+
+impl Controller {
+    pub(super) async fn grant(&self) -> Result<()> {
+        let Grants { roles, bindings } = &self.grants;
+        let present = roles.all().into_iter().chain(bindings.all());
+        let mut wanted: BTreeMap<_, BTreeMap<Kind, BTreeSet<_>>> =
+            present.map(|(key, _)| (key, BTreeMap::new())).collect();
+        for (key, application) in self.applications.all() {
+            let spec = application.spec.as_ref().ok().filter(|_| self.tenants.admit(&key).is_ok());
+            for Source { kind, key } in
+                spec.map(|spec| Source::all_of(&key, spec)).unwrap_or_default()
+            {
+                wanted
+                    .entry(key.sibling(GRANT))
+                    .or_default()
+                    .entry(kind)
+                    .or_default()
+                    .insert(key.name);
+            }
+        }
+        let account = json!({ "kind": "ServiceAccount", "name": NODE_ACCOUNT, "namespace": self.cluster.client.default_namespace() });
+        let binding = json!({
+            "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": GRANT },
+            "subjects": [account],
+        });
+        // One namespace's trouble, such as not existing, keeps no other waiting.
+        let mut outcome = Ok(());
+        for (key, names) in wanted {
+            let rule = |(kind, names): (&Kind, _)| json!({ "apiGroups": [""], "resources": [kind.resource().plural], "resourceNames": names, "verbs": ["list", "watch"] });
+            let role = (!names.is_empty())
+                .then(|| json!({ "rules": names.iter().map(rule).collect::<Vec<_>>() }));
+            let (namespace, binding) =
+                (key.namespace.as_deref(), role.as_ref().map(|_| binding.clone()));
+            let both = async {
+                keep(roles, self.cluster.all::<Role>(namespace), &key, role).await?;
+                keep(bindings, self.cluster.all::<RoleBinding>(namespace), &key, binding).await
+            };
+            outcome = outcome.and(both.await);
+        }
+        outcome
+    }
+}
+
+async fn keep(
+    cache: &Cache<Grant>,
+    collection: Collection,
+    key: &Key,
+    wanted: Option<Value>,
+) -> Result<()> {
+    match (cache.get(key), wanted) {
+        (Some(present), None) => {
+            collection.delete(GRANT, &present.uid).await?;
+            cache.forget(key, None);
+        }
+        (present, Some(mut body)) if present.as_ref().is_none_or(|it| it.body != body) => {
+            body["metadata"] = json!({ "name": GRANT, "labels": { OURS.0: OURS.1 } });
+            cache.note(collection.apply(body).await?);
+        }
+        _ => {}
+    }
+    Ok(())
+}

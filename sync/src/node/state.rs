@@ -1,0 +1,99 @@
+//! This node's State of each application.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::{Agent, programs, report::Report};
+use crate::{
+    cluster::{Application, State, to_json},
+    names::{self, Key},
+    resources::{
+        self,
+        status::{Condition, StateStatus},
+    },
+    template,
+};
+
+impl Agent {
+    pub(super) fn state_of(&self, application: &Key) -> Option<Arc<State>> {
+        self.states.get(&application.state_on(&self.name))
+    }
+
+    pub(super) async fn remove_state(&self, application: &Key) -> Result<()> {
+        let Some(state) = self.state_of(application) else { return Ok(()) };
+        self.cluster.remove_state(&self.states, &application.state_on(&self.name), &state).await
+    }
+
+    /// Makes the State unless it is there. Its finalizer keeps it for as long as anything may run.
+    pub(super) async fn open_state(&self, key: &Key, application: &Application) -> Result<()> {
+        match self.state_of(key) {
+            Some(state) if state.application_uid == application.uid && state.deleted.is_none() => {
+                return Ok(());
+            }
+            _ => self.remove_state(key).await?,
+        }
+        let (own, kind) = (key.state_on(&self.name), key.scope().applications());
+        let state = json!({ "metadata": {
+            "name": own.name,
+            "labels": {
+                resources::APPLICATION_LABEL: names::label(&key.name),
+                resources::NODE_LABEL: names::label(&self.name),
+            },
+            "annotations": {
+                resources::APPLICATION_ANNOTATION: key.name,
+                resources::UID_ANNOTATION: application.uid,
+                resources::NODE_ANNOTATION: self.name,
+            },
+            "ownerReferences": [{
+                "apiVersion": kind.api_version, "kind": kind.kind, "name": key.name,
+                "uid": application.uid, "controller": true,
+            }],
+            "finalizers": [key.scope().state_finalizer()],
+        }});
+        self.states.of(key).note(self.cluster.states_beside(key).create(state).await?);
+        Ok(())
+    }
+
+    /// Writes only what is news.
+    pub(super) async fn publish(
+        &self,
+        key: &Key,
+        application: &Application,
+        report: &Report,
+    ) -> Result<()> {
+        let own = key.state_on(&self.name);
+        let Some(state) = self.states.get(&own) else { bail!("its State has gone") };
+        let (pods, running) = (self.pods.all(), report.status.as_ref());
+        let message = programs::with_pod_names(&report.message, &pods);
+        let declared = application.spec.as_ref().map_or(&[][..], |spec| &spec.programs);
+        let before = state.reported.condition.as_ref();
+        let status = to_json(&StateStatus {
+            node: self.name.clone(),
+            update_count: state.update_count + 1,
+            app_load_status: report.load,
+            conditions: vec![Condition::new(
+                report.verdict,
+                &message,
+                application.generation,
+                before,
+            )],
+            running_generation: running
+                .and_then(|it| Some(template::described(&it.description)?.0)),
+            programs: running.map_or(Vec::new(), |it| programs::of(it, key, declared, &pods)),
+        });
+        if state.reported.is_like(&status, self.memory(key).sent) {
+            return Ok(());
+        }
+        let Some((written, sent)) =
+            self.cluster.states_beside(key).set_status(&own.name, &state.uid, status).await?
+        else {
+            self.states.of(key).forget(&own, None);
+            bail!("its State has gone");
+        };
+        self.states.of(key).note(written);
+        self.memory(key).sent = Some(sent);
+        Ok(())
+    }
+}

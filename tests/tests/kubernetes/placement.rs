@@ -1,0 +1,72 @@
+//! Which nodes get an application.
+
+use super::*;
+
+#[test]
+fn labels_taints_cordons_and_kernels_decide() {
+    let cluster = Cluster::start();
+    let nodes = cluster.nodes(["a", "b", "c"]);
+    let [a, b, c] = &nodes;
+    let label =
+        |node: &Node, zone: &str| node.patch(json!({ "metadata": { "labels": { "zone": zone } } }));
+    let taint = |node: &Node, key: &str| {
+        node.patch(json!({ "spec": { "taints": [{ "key": key, "effect": "NoSchedule" }] } }))
+    };
+    let selector =
+        json!({ "matchExpressions": [{ "key": "zone", "operator": "NotIn", "values": ["out"] }] });
+    let spec = |tag| guard(tag).with(json!({ "nodeSelector": selector }));
+    taint(a, "node-role.kubernetes.io/control-plane");
+    label(b, "out");
+    taint(c, "team");
+    // It has no sync at all.
+    cluster.api.create("/api/v1/nodes", &json!({ "metadata": { "name": "silent" } }));
+    std::thread::sleep(QUIET / 4);
+    let counts = &cluster.run("app", &spec(1))["nodes"];
+    assert_eq!(
+        *counts,
+        json!({ "selected": 3, "ready": 1, "pending": 0, "failed": 0, "skipped": 2 })
+    );
+    assert_eq!(cluster.until_on(b, "app", "Success", &[])["appLoadStatus"], "NotSelected");
+    assert_eq!(cluster.until_on(c, "app", "Success", &["taint team"])["appLoadStatus"], "Held");
+    assert_eq!(trails(&nodes), [vec![1], vec![], vec![]]);
+
+    label(b, "in");
+    b.wire.until_trail(&[1]);
+    cluster.run(
+        "app",
+        &spec(2).with(json!({ "tolerations": [{ "key": "team", "operator": "Exists" }] })),
+    );
+    assert_eq!(trails(&nodes), [[2]; 3]);
+
+    // What is placed stays, and is kept up to date, across a restart too.
+    a.patch(json!({ "spec": { "unschedulable": true } }));
+    a.kill_sync();
+    cluster.run("app", &spec(3));
+    a.start_sync();
+    nodes.iter().for_each(|node| node.wire.until_trail(&[3]));
+    label(a, "out");
+    a.wire.until_trail(&[]);
+
+    let kernel = |node: &Node, release: &str| {
+        node.patch(json!({ "status": { "nodeInfo": { "kernelVersion": release } } }))
+    };
+    kernel(b, "1.2.3-cloud+");
+    kernel(c, "9.9.9");
+    files::copy(paths::fixture("guard_v2"), "/run/objects/1.5.0.o");
+    let mappings = json!([
+        { "literal": "1.2.3-cloud", "byteCode": { "path": paths::fixture("guard") } },
+        { "regexp": "^1\\.", "byteCode": { "path": "/run/objects/${KERNEL_XYZ}.o" } },
+    ]);
+    cluster.run(
+        "app",
+        &spec(0).with(json!({ "globals": null, "byteCode": null, "kernelMappings": mappings })),
+    );
+    assert_eq!(b.wire.trail(), [1]);
+    assert_eq!(
+        cluster.until_on(c, "app", "Success", &["9.9.9"])["appLoadStatus"],
+        "NoKernelMapping"
+    );
+    assert!(c.wire.is_bare());
+    kernel(b, "1.5.0-2");
+    b.wire.until_trail(&[2]);
+}
