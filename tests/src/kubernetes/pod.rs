@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 
 use super::{Api, Cluster, Node};
-use crate::{Callee, Cgroup, Wire, ip, paths};
+use crate::{Callee, Cgroup, Wire, ip, paths, within};
 
 /// Its own name is also that of its network namespace, so keep it short and unique.
 pub struct Pod {
@@ -13,6 +13,7 @@ pub struct Pod {
     containers: Vec<(String, String, Callee, Cgroup)>,
     cgroup: Cgroup,
     name: String,
+    node: String,
     netns: String,
     path: String,
     api: Api,
@@ -42,6 +43,7 @@ impl Pod {
             containers: Vec::new(),
             cgroup: slice.child(&format!("kubepods-besteffort-pod{uid}.slice")),
             name: name.into(),
+            node: node.name.clone(),
             netns: if host_network { &node.name } else { name }.into(),
             path: format!("{collection}/{name}"),
             api: cluster.api,
@@ -65,9 +67,9 @@ impl Pod {
         );
         let cgroup = self.cgroup.child(&format!("cri-containerd-{id}.scope"));
         let (netns, program) = (&self.netns, paths::program("bpfapp-callee"));
-        let process = Callee::run(
-            cgroup.shell(&format!("exec nsenter --net=/run/netns/{netns} {program:?}")),
-        );
+        let shell = cgroup.shell(&format!("exec nsenter --net=/run/netns/{netns} {program:?}"));
+        // As a runtime's, it starts in the node's network.
+        let process = within(&self.node, || Callee::run(shell));
         self.containers.push((container.into(), id, process, cgroup));
     }
 
@@ -94,7 +96,8 @@ impl Pod {
 
     /// Whether a shell command succeeds in its cgroup.
     pub fn can(&self, script: &str) -> bool {
-        self.cgroup.child("exec").can(script)
+        let cgroup = self.cgroup.child("exec");
+        within(&self.node, || cgroup.can(script))
     }
 
     pub fn label(&self, app: &str) {
