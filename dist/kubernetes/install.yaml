@@ -359,6 +359,19 @@ spec:
   validationActions:
   - Deny
 ---
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: bpfapp
+  name: csi.bpfman.io
+spec:
+  attachRequired: false
+  fsGroupPolicy: File
+  podInfoOnMount: true
+  volumeLifecycleModes:
+  - Ephemeral
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -381,6 +394,7 @@ spec:
         - --node-name=$(NODE_NAME)
         - --listen-address=$(POD_IP)
         - --listen-port=9436
+        - --kubelet-dir=/var/lib/kubelet
         command:
         - bpfapp-sync
         env:
@@ -413,19 +427,22 @@ spec:
             cpu: 10m
             memory: 32Mi
         securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
+          privileged: true
           readOnlyRootFilesystem: true
-          seccompProfile:
-            type: RuntimeDefault
         volumeMounts:
         - mountPath: /etc/bpfapp/kubernetes.d
           name: drop-ins
           readOnly: false
         - mountPath: /run/bpfapp
           name: socket
+          readOnly: true
+        - mountPath: /var/lib/kubelet/pods
+          mountPropagation: Bidirectional
+          name: pods
+        - mountPath: /var/lib/kubelet/plugins_registry
+          name: plugins
+        - mountPath: /sys/fs/bpf
+          name: bpffs
           readOnly: true
       hostNetwork: true
       nodeSelector:
@@ -447,6 +464,18 @@ spec:
           path: /run/bpfapp
           type: DirectoryOrCreate
         name: socket
+      - hostPath:
+          path: /var/lib/kubelet/pods
+          type: Directory
+        name: pods
+      - hostPath:
+          path: /var/lib/kubelet/plugins_registry
+          type: Directory
+        name: plugins
+      - hostPath:
+          path: /sys/fs/bpf
+          type: Directory
+        name: bpffs
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -4,6 +4,7 @@
 
 mod cluster;
 mod controller;
+mod csi;
 mod manifests;
 mod names;
 mod node;
@@ -19,12 +20,14 @@ use std::{
     net::IpAddr,
     path::PathBuf,
     process::exit,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
 use bpfapp_api::Paths;
 use clap::{Args, Parser, Subcommand};
 use cluster::Cluster;
+use futures_util::future::OptionFuture;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -54,6 +57,9 @@ enum Role {
         /// The name of this machine's Node
         #[arg(long, value_name = "NAME", env = "NODE_NAME")]
         node_name: String,
+        /// Be the CSI driver of the kubelet whose directory this is
+        #[arg(long, value_name = "DIR")]
+        kubelet_dir: Option<PathBuf>,
         #[command(flatten)]
         listen: Listen,
     },
@@ -84,14 +90,18 @@ fn main() {
             controller::run(&cluster, stop_signal()?).await;
             Ok(())
         }),
-        Role::Node { node_name, listen } => serve(&listen, async |cluster| {
+        Role::Node { node_name, kubelet_dir, listen } => serve(&listen, async |cluster| {
             ensure!(
                 names::Key::new(None, &node_name).is_valid(),
                 "{node_name:?} cannot name a Node"
             );
-            let agent = node::Agent::new(node_name, Paths::new(root.as_deref())?, cluster)?;
+            let paths = Paths::new(root.as_deref())?;
+            let agent = Arc::new(node::Agent::new(node_name.clone(), paths.clone(), cluster)?);
+            let driver =
+                kubelet_dir.map(|it| csi::Driver::new(node_name, it, paths, agent.clone()));
             tokio::select! {
                 outcome = agent.run() => outcome,
+                Some(Err(error)) = OptionFuture::from(driver.map(csi::Driver::serve)) => Err(error),
                 () = stop_signal()? => Ok(()),
             }
         }),

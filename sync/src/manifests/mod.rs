@@ -1,6 +1,7 @@
 //! A complete install.
 
 mod access;
+mod node_options;
 mod policy;
 mod workloads;
 
@@ -27,6 +28,8 @@ pub struct Options {
     /// Leave the CRDs to the controller, which keeps bpfman-operator's if they are there
     #[arg(long)]
     without_crds: bool,
+    #[command(flatten)]
+    node: node_options::NodeOptions,
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -45,6 +48,7 @@ pub fn to_yaml(options: &Options) -> Result<String> {
         definitions,
         access::all(&options.namespace),
         policy::all(&options.namespace),
+        options.node.objects(),
         vec![workloads::nodes(options), workloads::controller(options)],
     ];
     let documents = objects

@@ -59,7 +59,7 @@ pub fn nodes(options: &Options) -> Value {
         "tolerations": [{ "operator": "Exists" }],
         "volumes": directories.map(|(name, path)| json!({ "name": name, "hostPath": { "path": path, "type": "DirectoryOrCreate" } })),
     });
-    workload(options, "DaemonSet", NODE_ACCOUNT, pod)
+    workload(options, "DaemonSet", NODE_ACCOUNT, options.node.extend(pod))
 }
 
 pub fn controller(options: &Options) -> Value {

@@ -4,7 +4,6 @@ mod converge;
 mod daemon;
 mod folder;
 mod followed;
-#[expect(dead_code, reason = "for the CSI driver")]
 mod mounts;
 mod primary;
 mod programs;
@@ -22,6 +21,7 @@ use followed::Followed;
 use futures_util::future::try_join_all;
 use k8s_openapi::api::core::v1 as core;
 use kube::runtime::watcher::Config;
+pub use mounts::Refusal;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::watch;
 use tracing::{info, warn};

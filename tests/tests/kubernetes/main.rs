@@ -1,6 +1,7 @@
 //! `bpfapp-sync` against a real API server, under the RBAC that it ships.
 
 mod balancer;
+mod csi;
 mod failures;
 mod install;
 mod life;
