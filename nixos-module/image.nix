@@ -1,11 +1,12 @@
-{ dockerTools, bpfapp }:
+{ dockerTools, cacert, bpfapp }:
 
 dockerTools.buildLayeredImage {
-  name = "bpfapp";
+  # As `bpfapp-sync manifests` names it.
+  name = "localhost/bpfapp";
   tag = bpfapp.version;
-  contents = [ bpfapp ];
+  contents = [ bpfapp cacert ];
   config = {
     Cmd = [ "bpfappd" ];
-    Env = [ "PATH=/bin" ];
+    Env = [ "PATH=/bin" "SSL_CERT_FILE=/etc/ssl/certs/ca-bundle.crt" ];
   };
 }

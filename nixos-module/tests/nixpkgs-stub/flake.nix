@@ -31,7 +31,7 @@
           });
 
           tools = [
-            "clippy" "deadnix" "elfutils" "installShellFiles" "libbpf" "linuxHeaders" "pkg-config"
+            "cacert" "clippy" "deadnix" "elfutils" "installShellFiles" "libbpf" "linuxHeaders" "pkg-config"
             "rustfmt" "shellcheck" "statix" "zlib"
           ];
 
