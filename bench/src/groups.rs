@@ -5,6 +5,7 @@ pub mod chains;
 pub mod growth;
 pub mod idle;
 pub mod images;
+pub mod kubernetes;
 pub mod maps;
 pub mod packets;
 pub mod scale;

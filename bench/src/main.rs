@@ -57,6 +57,8 @@ enum Group {
     Maps,
     /// Objects from a registry, cached and pulled
     Images,
+    /// From `kubectl apply` to enforced and reported; memory; writes to the API
+    Kubernetes,
 }
 
 fn main() -> Result<()> {
@@ -84,6 +86,7 @@ fn main() -> Result<()> {
             Group::Veth => groups::veth::run(&daemon, sampler),
             Group::Maps => groups::maps::run(&daemon, sampler, options.entries),
             Group::Images => groups::images::run(&daemon, sampler),
+            Group::Kubernetes => groups::kubernetes::run(sampler),
             Group::Chains => groups::chains::run(&daemon, sampler),
         };
         println!("{}", table.inspect_err(|_| daemon.print_log_tail())?);

@@ -18,19 +18,22 @@ pub struct Api(pub(super) ());
 impl Api {
     /// The status code and the body.
     pub fn request(self, method: &str, path: &str, body: &Value) -> io::Result<(u16, Value)> {
-        self.request_with("", method, path, body)
+        exchange("", method, path, body)
     }
 
-    /// Each line of `headers` ends in CRLF.
-    pub fn request_with(
+    /// With the node role's account, and a token that names `node`.
+    pub fn request_as_node(
         self,
-        headers: &str,
+        node: Option<&str>,
         method: &str,
         path: &str,
         body: &Value,
-    ) -> io::Result<(u16, Value)> {
-        let (code, reader) = send(headers, method, path, body)?;
-        Ok((code, serde_json::from_reader(reader).unwrap_or_default()))
+    ) -> (u16, Value) {
+        const NODE: &str = "Impersonate-Extra-authentication.kubernetes.io%2fnode-name";
+        let mut headers =
+            "Impersonate-User: system:serviceaccount:bpfapp:bpfapp-node\r\n".to_owned();
+        headers.extend(node.map(|node| format!("{NODE}: {node}\r\n")));
+        exchange(&headers, method, path, body).unwrap()
     }
 
     #[track_caller]
@@ -96,6 +99,11 @@ impl Watch {
             }
         }
     }
+}
+
+fn exchange(headers: &str, method: &str, path: &str, body: &Value) -> io::Result<(u16, Value)> {
+    let (code, reader) = send(headers, method, path, body)?;
+    Ok((code, serde_json::from_reader(reader).unwrap_or_default()))
 }
 
 /// In HTTP/1.0, whose answers come in no chunks.

@@ -49,12 +49,15 @@ impl ControlPlane {
         let policy = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
             "rules": [{
-                "level": "Metadata", "userGroups": ["system:serviceaccounts"],
+                "level": "Metadata", "userGroups": ["system:serviceaccounts", "testers"],
                 "verbs": ["create", "update", "patch", "delete"],
             }],
         });
         files::put(plane.path("audit.json"), policy.to_string());
-        files::put(plane.path("tokens"), format!("{ADMINISTRATOR_TOKEN},admin,1,system:masters\n"));
+        files::put(
+            plane.path("tokens"),
+            format!("{ADMINISTRATOR_TOKEN},admin,1,\"system:masters,testers\"\n"),
+        );
         let certificate = format!(
             "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kubernetes \
              -keyout key.pem -out certificate.pem -addext basicConstraints=critical,CA:FALSE \
@@ -187,8 +190,14 @@ impl ControlPlane {
         let write = |line| {
             let entry: Value = serde_json::from_str(line).ok()?;
             let parts = ["resource", "subresource"].map(|part| entry["objectRef"][part].as_str());
+            let user = entry.get("impersonatedUser").unwrap_or(&entry["user"]);
             Some(Write {
-                account: entry["user"]["username"].as_str()?.rsplit(':').next()?.into(),
+                account: user["username"]
+                    .as_str()?
+                    .strip_prefix("system:serviceaccount:")?
+                    .rsplit(':')
+                    .next()?
+                    .into(),
                 verb: entry["verb"].as_str()?.into(),
                 resource: parts.into_iter().flatten().collect::<Vec<_>>().join("/"),
                 code: entry["responseStatus"]["code"].as_u64()?,

@@ -144,9 +144,15 @@ impl Node {
         files::list(self.path("etc/bpfapp/kubernetes.d"))
     }
 
+    pub fn ctl_command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(paths::program("bpfappctl"));
+        command.arg("--root").arg(&self.root).args(arguments.split_whitespace());
+        command
+    }
+
     #[track_caller]
     pub fn ctl(&self, arguments: &str) -> Outcome {
-        Running::start(self.command("bpfappctl").args(arguments.split_whitespace())).finish()
+        Running::start(&mut self.ctl_command(arguments)).finish()
     }
 
     /// The daemon's status of a Kubernetes application.

@@ -33,12 +33,7 @@ fn a_node_writes_only_its_own_states() {
         format!("{collection}/{}", cluster.state(node, "app")["metadata"]["name"].as_str().unwrap())
     });
     let by = |node: Option<&str>, method: &str, path: &str, body: Value| {
-        let mut headers =
-            "Impersonate-User: system:serviceaccount:bpfapp:bpfapp-node\r\n".to_owned();
-        headers.extend(node.map(|node| {
-            format!("Impersonate-Extra-authentication.kubernetes.io%2fnode-name: {node}\r\n")
-        }));
-        cluster.api.request_with(&headers, method, &format!("{path}?dryRun=All"), &body).unwrap().0
+        cluster.api.request_as_node(node, method, &format!("{path}?dryRun=All"), &body).0
     };
     let by_a = |method: &str, path: &str, body| by(Some("a"), method, path, body);
     let (count, of) = (
