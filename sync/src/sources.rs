@@ -6,11 +6,11 @@ use std::{
 };
 
 use k8s_openapi::ByteString;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 
 use crate::{
-    cluster::Slim,
+    cluster::{Object, Slim},
     names::Key,
     resources::spec::{Reference, Spec},
 };
@@ -85,7 +85,7 @@ pub struct Contents {
 }
 
 impl Slim for Contents {
-    fn of(DynamicObject { metadata, data: object, .. }: DynamicObject) -> Self {
+    fn of(Object { metadata, data: object }: Object) -> Self {
         let kind = object["type"].as_str();
         let (encoded, text) = if kind.is_some() { ("data", "") } else { ("binaryData", "data") };
         let encoded =

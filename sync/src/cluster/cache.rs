@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::join_all};
 use kube::{
-    api::{ApiResource, DynamicObject},
+    api::ApiResource,
     runtime::watcher::{self, Config, Event},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::warn;
 
-use super::{Cluster, Collection, describe};
+use super::{Cluster, Collection, Object, describe};
 use crate::{names::Key, queue::pause_after, resources::Scope};
 
 /// A page is held whole while it is read.
@@ -22,7 +22,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
 /// What is kept of an object. A change to anything else is no news.
 pub trait Slim: PartialEq {
-    fn of(object: DynamicObject) -> Self;
+    fn of(object: Object) -> Self;
 }
 
 struct Entry<T> {
@@ -47,17 +47,17 @@ impl<T> Default for Cache<T> {
     }
 }
 
-fn key_of(object: &DynamicObject) -> Key {
+fn key_of(object: &Object) -> Key {
     let metadata = &object.metadata;
     Key::new(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default())
 }
 
-fn version_of(object: &DynamicObject) -> u64 {
+fn version_of(object: &Object) -> u64 {
     object.metadata.resource_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or(0)
 }
 
 impl<T: Slim> Entry<T> {
-    fn of(object: DynamicObject) -> Self {
+    fn of(object: Object) -> Self {
         let (version, item) = (version_of(&object), Some(Arc::new(T::of(object))));
         Self { version, told: item.clone(), item }
     }
@@ -89,8 +89,16 @@ impl<T: Slim> Cache<T> {
         near.filter_map(|(key, it)| Some((key.clone(), it.item.clone()?))).collect()
     }
 
-    /// Takes in the answer to a write, so that the next decision need not wait for the watch.
-    pub fn note(&self, object: DynamicObject) {
+    /// Takes in the answer to a change, so that the next decision need not wait for the watch.
+    /// If the watch has been quicker and it has gone, it stays so.
+    pub fn note(&self, object: Object) {
+        if self.entries.lock().contains_key(&key_of(&object)) {
+            self.add(object);
+        }
+    }
+
+    /// The same for one that may be new.
+    pub fn add(&self, object: Object) {
         let mut entries = self.entries.lock();
         let entry =
             entries.entry(key_of(&object)).or_insert(Entry { version: 0, item: None, told: None });
@@ -100,7 +108,7 @@ impl<T: Slim> Cache<T> {
     }
 
     /// Takes in that it has gone. `last` is the latest that was seen of it.
-    pub fn forget(&self, key: &Key, last: Option<&DynamicObject>) {
+    pub fn forget(&self, key: &Key, last: Option<&Object>) {
         if let Some(entry) = self.entries.lock().get_mut(key) {
             (entry.version, entry.item) = (entry.version.max(last.map_or(0, version_of)), None);
         }
@@ -169,9 +177,9 @@ impl<T: Slim> Cache<T> {
         let _ = self.listed.send_replace(Ok(()));
     }
 
-    fn put(&self, object: DynamicObject, changed: &impl Fn(&Key, Option<&T>, Option<&T>)) {
+    fn put(&self, object: Object, changed: &impl Fn(&Key, Option<&T>, Option<&T>)) {
         let key = key_of(&object);
-        self.note(object);
+        self.add(object);
         let (old, now) = match self.entries.lock().get_mut(&key) {
             Some(entry) => {
                 (std::mem::replace(&mut entry.told, entry.item.clone()), entry.item.clone())
@@ -183,7 +191,7 @@ impl<T: Slim> Cache<T> {
         }
     }
 
-    fn remove(&self, object: &DynamicObject, changed: &impl Fn(&Key, Option<&T>, Option<&T>)) {
+    fn remove(&self, object: &Object, changed: &impl Fn(&Key, Option<&T>, Option<&T>)) {
         let (key, mut entries) = (key_of(object), self.entries.lock());
         // We may have made another of the same name since.
         if entries.get(&key).is_some_and(|known| known.version <= version_of(object)) {
@@ -253,7 +261,7 @@ mod tests {
     use super::*;
 
     impl Slim for u64 {
-        fn of(object: DynamicObject) -> Self {
+        fn of(object: Object) -> Self {
             version_of(&object)
         }
     }

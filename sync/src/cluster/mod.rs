@@ -1,18 +1,20 @@
 //! Talking to the API server.
 
 mod cache;
-mod objects;
+mod kinds;
+mod object;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use bpfapp_api::Digest;
 pub use cache::{Cache, Scoped, Slim};
+pub use kinds::{Application, Node, Pod, Reported, State, Taint, Tenants};
 use kube::{
     Client,
-    api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
+    api::{Api, ApiResource, DeleteParams, Patch, PatchParams, Preconditions},
 };
-pub use objects::{Application, Node, Pod, Reported, State, Taint, Tenants};
+pub use object::Object;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::timeout};
@@ -31,7 +33,7 @@ pub struct Cluster {
 
 /// The objects of one kind in one namespace, or in all.
 pub struct Collection {
-    pub api: Api<DynamicObject>,
+    pub api: Api<Object>,
     resource: ApiResource,
     turns: Arc<Semaphore>,
 }
@@ -95,19 +97,22 @@ impl Collection {
         Self { turns: Arc::new(Semaphore::new(1)), ..self }
     }
 
-    pub async fn get(&self, name: &str) -> Result<Option<DynamicObject>> {
+    pub async fn get(&self, name: &str) -> Result<Option<Object>> {
         self.ask("read", name, self.api.get_opt(name)).await
     }
 
     /// `object` needs no `apiVersion` or `kind`.
-    pub async fn create(&self, object: Value) -> Result<DynamicObject> {
-        let object: DynamicObject = serde_json::from_value(self.typed(object))?;
+    pub async fn create(&self, mut object: Value) -> Result<Object> {
+        let metadata =
+            object.as_object_mut().and_then(|it| it.remove("metadata")).unwrap_or_default();
+        let object =
+            Object { metadata: serde_json::from_value(metadata)?, data: self.typed(object) };
         let name = object.metadata.name.as_deref().unwrap_or_default();
         self.write("create", name, self.api.create(&Default::default(), &object)).await
     }
 
     /// Creates it, or makes the fields that it has ours.
-    pub async fn apply(&self, object: Value) -> Result<DynamicObject> {
+    pub async fn apply(&self, object: Value) -> Result<Object> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         let (options, patch) =
             (PatchParams::apply(OURS.1).force(), Patch::Apply(self.typed(object)));
@@ -116,7 +121,7 @@ impl Collection {
 
     /// `None` if it has gone. Server-side apply fails on the lists of bytes that bpfman-operator's
     /// CRDs let through, so its kinds are always patched.
-    pub async fn merge(&self, name: &str, patch: Value) -> Result<Option<DynamicObject>> {
+    pub async fn merge(&self, name: &str, patch: Value) -> Result<Option<Object>> {
         let (options, patch) = (PatchParams::default(), Patch::Merge(patch));
         self.write("change", name, unless_gone(self.api.patch(name, &options, &patch))).await
     }
@@ -127,7 +132,7 @@ impl Collection {
         name: &str,
         uid: &str,
         status: Value,
-    ) -> Result<Option<(DynamicObject, Sent)>> {
+    ) -> Result<Option<(Object, Sent)>> {
         let wanted = Reported::digest_of(&status);
         let patch = Patch::<()>::Json(serde_json::from_value(json!([
             { "op": "test", "path": "/metadata/uid", "value": uid },

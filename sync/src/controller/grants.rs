@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::{api::DynamicObject, runtime::watcher::Config};
+use kube::runtime::watcher::Config;
 use serde_json::{Value, json};
 
 use super::Controller;
 use crate::{
-    cluster::{Cache, Cluster, Collection, Slim},
+    cluster::{Cache, Cluster, Collection, Object, Slim},
     manifests::{GRANT, NODE_ACCOUNT},
     names::Key,
     resources::OURS,
@@ -25,7 +25,7 @@ struct Grant {
 }
 
 impl Slim for Grant {
-    fn of(object: DynamicObject) -> Self {
+    fn of(object: Object) -> Self {
         Self { uid: object.metadata.uid.unwrap_or_default(), body: object.data }
     }
 }
@@ -105,7 +105,7 @@ async fn keep(
         }
         (present, Some(mut body)) if present.as_ref().is_none_or(|it| it.body != body) => {
             body["metadata"] = json!({ "name": GRANT, "labels": { OURS.0: OURS.1 } });
-            cache.note(collection.apply(body).await?);
+            cache.add(collection.apply(body).await?);
         }
         _ => {}
     }

@@ -52,7 +52,7 @@ impl Agent {
             }],
             "finalizers": [key.scope().state_finalizer()],
         }});
-        self.states.of(key).note(self.cluster.states_beside(key).create(state).await?);
+        self.states.of(key).add(self.cluster.states_beside(key).create(state).await?);
         Ok(())
     }
 

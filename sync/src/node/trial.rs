@@ -61,7 +61,10 @@ impl Agent {
     /// For a trial that an earlier process began. If the API server answers, it stays open: its
     /// change may not have been applied yet.
     pub(super) async fn resume_trial(&self, record: Record) -> Result<()> {
-        if self.reaches_api_server().await { Ok(()) } else { self.take_back(record).await }
+        if !record.refused && self.reaches_api_server().await {
+            return Ok(());
+        }
+        self.take_back(record).await
     }
 
     /// Returns whether the change stays.

@@ -63,6 +63,21 @@ fn a_bad_change_is_reported_and_the_last_good_version_stays() {
     assert_eq!(a.wire.trail(), [2]);
     assert_eq!(a.files().len(), 3, "the refused versions left files: {:?}", a.files());
 
+    // One that cannot even be parsed is no trouble to the others, in a watch or in a list.
+    let deep = (0..200).fold(json!(1), |inner, _| json!({ "a": inner }));
+    cluster
+        .apply(json!({
+            "apiVersion": "bpfman.io/v1alpha1", "kind": "ClusterBpfApplication",
+            "metadata": { "name": "deep" }, "spec": guard(0).with(json!({ "globals": deep })),
+        }))
+        .succeeds();
+    cluster.kubectl("wait --for=condition=Error clusterbpfapplication/deep").succeeds();
+    a.kill_sync();
+    a.start_sync();
+    cluster.run("app", &guard(4));
+    cluster.kubectl("describe clusterbpfapplicationstates").says(&["nested too deeply"]);
+    cluster.kubectl("delete clusterbpfapplication/deep").succeeds();
+
     // Scenario 29: what never loaded can be deleted.
     for change in
         [json!({ "byteCode": { "path": paths::fixture("guard_broken") } }), config_map("absent")]

@@ -40,6 +40,13 @@ fn it_runs_on_every_node_changes_in_place_and_goes() {
         );
         wait();
         assert_eq!(trails(&nodes), [[tag]; 3]);
+        let by_nodes = writes(&cluster).into_iter().filter(|it| it.account == "bpfapp-node");
+        assert_eq!(
+            by_nodes.count(),
+            3 * (1 + usize::from(tag)),
+            "one write a node for a change: {:#?}",
+            writes(&cluster)
+        );
     }
 
     let hits = a.map("app", "hits");
@@ -135,4 +142,39 @@ fn an_administrators_drop_ins_are_left_alone() {
     assert!([4, 5].iter().all(|tag| a.wire.trail().contains(tag)));
     long.iter().for_each(|name| cluster.delete(name));
     assert_eq!(a.files(), ["k8s_taken.toml"]);
+}
+
+#[test]
+fn it_is_unloaded_before_it_goes_when_kubernetes_deletes_its_states_first() {
+    let cluster = Cluster::start();
+    cluster.start_controllers("garbagecollector,namespace");
+    let [a] = cluster.nodes(["a"]);
+    cluster.namespace("shop", true);
+    let object = config_map_of(&cluster, "shop", &paths::fixture("guard"));
+    cluster.run(
+        "shop/app",
+        &guard(1).with(json!({ "byteCode": object, "programs": [{ "name": "guard_xdp" }] })),
+    );
+    cluster.run("app", &guard(1));
+
+    let daemon = a.daemon.borrow().as_ref().unwrap().process();
+    daemon.signal(nix::sys::signal::SIGSTOP);
+    cluster
+        .kubectl(
+            "delete --wait=false --cascade=foreground clusterbpfapplication/app namespace/shop",
+        )
+        .succeeds();
+    eventually("the States are on their way out", || {
+        ["app", "shop/app"]
+            .iter()
+            .all(|it| cluster.state(&a, it)["metadata"]["deletionTimestamp"].is_string())
+    });
+    throughout(QUIET / 2, "both stay", || {
+        ["app", "shop/app"].iter().all(|it| !cluster.api.get(&path_of(it)).is_null())
+    });
+    daemon.signal(nix::sys::signal::SIGCONT);
+    eventually("both have gone", || {
+        ["app", "shop/app"].iter().all(|it| cluster.api.get(&path_of(it)).is_null())
+    });
+    assert!(a.wire.is_bare() && a.files().is_empty());
 }

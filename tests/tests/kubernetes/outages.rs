@@ -1,5 +1,7 @@
 //! Parts of the cluster that go away.
 
+use nix::sys::signal::{SIGCONT, SIGSTOP};
+
 use super::*;
 
 #[test]
@@ -10,7 +12,6 @@ fn nothing_is_detached_without_the_api_server_and_missed_changes_are_caught_up()
     for (name, tag) in [("again", 1), ("gone", 2), ("kept", 3)] {
         cluster.run(name, &guard(tag));
     }
-    let hits = a.map("again", "hits");
 
     cluster.kill_api_server();
     a.kill_sync();
@@ -18,6 +19,13 @@ fn nothing_is_detached_without_the_api_server_and_missed_changes_are_caught_up()
     throughout(QUIET, "all runs", || trails(&nodes) == [[1, 2, 3]; 2]);
     assert_eq!(a.http("/readyz").unwrap().0, 503);
     a.kill_sync();
+    // A reboot, with neither sync nor the API server there afterwards.
+    a.daemon.take();
+    nix::mount::umount2(&a.path("sys/fs/bpf"), nix::mount::MntFlags::MNT_DETACH).unwrap();
+    a.wire.until_trail(&[]);
+    a.start_daemon();
+    a.wire.until_trail(&[1, 2, 3]);
+    let hits = a.map("again", "hits");
     cluster.start_api_server();
 
     a.patch(json!({ "status": { "conditions": [{ "type": "Ready", "status": "Unknown" }] } }));
@@ -58,25 +66,27 @@ fn a_silent_node_halts_a_rollout_and_only_delays_a_deletion_and_a_dead_leader_is
     let standby = cluster.start_controller("standby");
     throughout(2 * QUIET, "only one leads", || !standby.log().contains("leading"));
 
-    // The first stops between asking for its turn and getting it.
+    // The first to ask for its turn stops before it gets it.
     let leader = cluster.controller.borrow().as_ref().unwrap().process();
-    leader.signal(nix::sys::signal::SIGSTOP);
+    let others = [1, 2].map(|at| nodes[at].sync.borrow().as_ref().unwrap().process());
+    others.iter().chain([&leader]).for_each(|process| process.signal(SIGSTOP));
     cluster.declare("app", &staged(2));
-    nodes.iter().for_each(|node| drop(cluster.until_on(node, "app", "Pending", &["turn"])));
+    cluster.until_on(&nodes[0], "app", "Pending", &["turn"]);
     nodes[0].kill_sync();
     cluster.api.delete(&path_of("gone"));
-    leader.signal(nix::sys::signal::SIGCONT);
-    eventually("the first turns are given", || {
-        cluster
-            .states("app")
-            .iter()
-            .any(|it| it["metadata"]["annotations"]["bpfapp.org/turn"].is_string())
+    leader.signal(SIGCONT);
+    eventually("it has its turn", || {
+        cluster.state(&nodes[0], "app")["metadata"]["annotations"]["bpfapp.org/turn"].is_string()
     });
-    std::thread::sleep(QUIET);
+    others.iter().for_each(|process| process.signal(SIGCONT));
+    eventually("one more has changed", || trails(&nodes).contains(&vec![2]));
     cluster.controller.take();
 
     eventually("the other leads", || standby.log().contains("leading"));
-    assert!(!cluster.api.get(&path_of("gone")).is_null());
+    assert!(
+        !cluster.api.get(&path_of("gone")).is_null(),
+        "a node that seems alive is not waited for"
+    );
     cluster.until("app", "Error", &["halted by a", "silent"]);
     eventually("the deletion ends", || cluster.api.get(&path_of("gone")).is_null());
     let mut others = trails(&nodes)[1..].to_vec();

@@ -13,11 +13,12 @@ const APPLICATIONS: usize = 200;
 const OTHER_PODS: usize = 5000;
 
 pub fn measure(cluster: &Cluster, node: &Node, table: &mut Table) -> Result<()> {
-    let resident = || {
+    let read = |name| {
         thread::sleep(Duration::from_secs(2));
         let pid = node.sync.borrow().as_ref().map_or(0, |sync| sync.process().0);
-        process::megabytes(pid, "VmRSS")
+        process::megabytes(pid, name)
     };
+    let resident = || read("VmRSS");
     let object = sandbox::file(sandbox::read_object("counter_tc")?)?;
     let names: Vec<_> = (0..APPLICATIONS).map(|number| format!("app-{number}")).collect();
     node.patch(json!({ "metadata": { "labels": { "measured": "" } } }));
@@ -28,6 +29,7 @@ pub fn measure(cluster: &Cluster, node: &Node, table: &mut Table) -> Result<()> 
     }
     let before = resident()?;
     table.state("node role with 200 applications: resident", "MB", before, Some(20.0));
+    table.state("of that, anonymous", "MB", read("RssAnon")?, None);
 
     let api = cluster.api;
     for_each(OTHER_PODS, |number| {

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use bpfapp_api::Digest;
 use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
-use kube::{api::DynamicObject, runtime::watcher::Config};
+use kube::runtime::watcher::Config;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Cache, Cluster, Slim};
+use super::{Cache, Cluster, Object, Slim};
 use crate::{
     names::Key,
     resources::{
@@ -66,15 +66,17 @@ pub struct Application {
 }
 
 impl Slim for Application {
-    fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
+    fn of(Object { metadata, data }: Object) -> Self {
         Self {
             uid: metadata.uid.unwrap_or_default(),
             generation: metadata.generation.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             deleted: metadata.deletion_timestamp.map(|time| time.0),
-            spec: Spec::deserialize(&data["spec"])
-                .map_err(|error| format!("invalid spec: {error}")),
+            spec: match &data["spec"] {
+                Value::Null => Err("the spec is missing, or is nested too deeply".into()),
+                spec => Spec::deserialize(spec).map_err(|error| format!("invalid spec: {error}")),
+            },
             reported: Reported::of(&data["status"]),
         }
     }
@@ -104,7 +106,7 @@ pub struct State {
 }
 
 impl Slim for State {
-    fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
+    fn of(Object { metadata, data }: Object) -> Self {
         let mut notes = metadata.annotations.unwrap_or_default();
         let label = metadata.labels.unwrap_or_default().remove(resources::APPLICATION_LABEL);
         let turn = |text: String| {
@@ -155,7 +157,7 @@ pub struct Taint {
 }
 
 impl Slim for Node {
-    fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
+    fn of(Object { metadata, data }: Object) -> Self {
         let (spec, status) = (&data["spec"], &data["status"]);
         let mut taints: Vec<Taint> = read(&spec["taints"]);
         let (key, effect) = ("node.kubernetes.io/unschedulable".into(), "NoSchedule".into());
@@ -189,7 +191,7 @@ pub struct Pod {
 }
 
 impl Slim for Pod {
-    fn of(DynamicObject { metadata, data, .. }: DynamicObject) -> Self {
+    fn of(Object { metadata, data }: Object) -> Self {
         let status = &data["status"];
         let has_sandbox = condition(status, "PodReadyToStartContainers")
             .map_or(status["podIP"].is_string(), |ready| ready == "True");
@@ -218,7 +220,7 @@ impl Slim for Pod {
 }
 
 impl Slim for () {
-    fn of(_: DynamicObject) {}
+    fn of(_: Object) {}
 }
 
 /// The namespaces that an administrator has labelled for applications.
