@@ -8,7 +8,7 @@ use super::{Page, Verdict, assert_none, is_content};
 
 /// Other people's programs, whose lines are checked only as shell syntax.
 const OTHERS: &[&str] =
-    &["apt", "bpfman", "bpftool", "cargo", "journalctl", "kubectl", "make", "true"];
+    &["apt", "bpfman", "bpftool", "cargo", "journalctl", "kubectl", "make", "skopeo", "true"];
 
 #[test]
 fn every_command_and_option_in_the_text_exists() {
@@ -64,8 +64,8 @@ fn check_command(rig: &Rig, words: &[&str]) -> Verdict {
         ["sudo", command @ ..] | ["ssh", _, command @ ..] => check_command(rig, command),
         [variable, command @ ..] if variable.contains('=') => check_command(rig, command),
         ["bpfappctl", arguments @ ..] => check_client(rig, arguments),
-        ["bpfapp-sync", arguments @ ..] => {
-            is_content(Command::new(paths::program("bpfapp-sync")).args(arguments).arg("--help"))
+        ["bpfapp-sync" | "target/release/bpfapp-sync", arguments @ ..] => {
+            check_sync(rig, arguments)
         }
         ["busctl", _, names @ ..] => check_bus_names(names),
         [program, ..] if program.contains('/') => {
@@ -85,6 +85,15 @@ fn check_client(rig: &Rig, arguments: &[&str]) -> Verdict {
     command.env("BPFAPP_ROOT", "relative").current_dir(rig.scratch(""));
     let outcome = Running::start(&mut command).finish();
     if outcome.stderr.contains("cannot resolve --root") { Ok(()) } else { Err(outcome.stderr) }
+}
+
+/// It is told of no cluster, so a role stops right after it has parsed.
+fn check_sync(rig: &Rig, arguments: &[&str]) -> Verdict {
+    const WRONG_USAGE: Option<i32> = Some(2);
+    let mut command = Command::new(paths::program("bpfapp-sync"));
+    command.args(arguments).env_clear().env("BPFAPP_ROOT", rig.path(""));
+    let outcome = Running::start(command.env("KUBECONFIG", rig.scratch("absent"))).finish();
+    if outcome.code == WRONG_USAGE { Err(outcome.stderr) } else { Ok(()) }
 }
 
 fn check_bus_names(names: &[&str]) -> Verdict {

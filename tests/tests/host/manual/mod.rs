@@ -6,12 +6,14 @@
 //! | `c`, `diff`, `text` | saved or applied for the page's other blocks, if its first line names a file |
 //! | `sh` | parsed by bash, and each command of ours by its own parser; none is run |
 //! | `toml` | read as a drop-in against an object and by the schema, or as `daemon.toml` |
+//! | `yaml` | checked against the CRDs, or against the examples that other tests apply |
 //! | `ini`, `js`, `nix` | given to systemd, to polkit's interpreter, to Nix |
 
 mod commands;
 mod drop_ins;
 mod foreign;
 mod links;
+mod manifests;
 mod page;
 mod schema;
 mod sessions;
@@ -54,6 +56,9 @@ fn a_wrong_or_unchecked_block_fails_at_its_line() {
         ("toml", "bytecode = 'firewall.bpf.o'\n[programs.count_xdp]", "no program"),
         ("toml", "[maps.blocked]\nentries = [{ key = 'everyone', value = 1 }]", "everyone"),
         ("toml", "audit_interval = 'often'", "seconds"),
+        ("sh", "bpfapp-sync manifests --images a | kubectl apply -f -", "--images"),
+        ("yaml", "spec: {byteCode: {file: /a.o}}", "CRDs"),
+        ("yaml", "a: [", "ParserError"),
         ("ini", "[Unit]\nBindTogether=a.service", "BindTogether"),
         ("ini", "[Service]\nExecStartPre=+bpfappctl settle --unit %n", "<APP>"),
         ("js", "polkit.addRul(function () {});", "TypeError"),
@@ -76,6 +81,7 @@ fn check(rig: &Rig, page: &Page, block: &Block) -> Verdict {
         "text" if page.uses(block) => Ok(()),
         "sh" => commands::check_script(rig, &block.text),
         "toml" => drop_ins::check(rig, page, block),
+        "yaml" => manifests::check(rig, &block.text),
         "ini" => foreign::check_unit(rig, &block.text),
         "js" => foreign::check_polkit_rule(&block.text),
         "nix" => foreign::check_nix(&block.text),

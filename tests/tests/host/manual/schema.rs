@@ -6,7 +6,7 @@ use bpfapp_api::schema;
 use bpfapp_tests::{Rig, Running, files, paths};
 use serde_json::Value;
 
-use super::{Page, assert_none, drop_ins};
+use super::{Page, assert_none, drop_ins, manifests::parts_of};
 
 #[test]
 fn the_reference_is_what_the_client_prints() {
@@ -44,7 +44,7 @@ fn every_example_passes() {
         examples.extend(blocks.map(|it| (format!("{}:{}", page.name, it.line), it.text.clone())));
     }
     let (places, texts): (Vec<_>, Vec<_>) = examples.into_iter().unzip();
-    let refused = places.into_iter().zip(passes(&texts)).filter(|(_, passes)| !passes);
+    let refused = places.into_iter().zip(drop_ins_pass(&texts)).filter(|(_, passes)| !passes);
     assert_none(&Vec::from_iter(
         refused.map(|(place, _)| format!("{place}: the schema refuses it")),
     ));
@@ -83,27 +83,28 @@ fn a_mistake_fails_and_its_correction_passes() {
     ];
     let texts =
         Vec::from_iter(pairs.iter().flat_map(|(wrong, right)| [wrong.clone(), right.clone()]));
-    for (pair, verdicts) in pairs.iter().zip(passes(&texts).chunks(2)) {
+    for (pair, verdicts) in pairs.iter().zip(drop_ins_pass(&texts).chunks(2)) {
         assert_eq!(verdicts, [false, true], "{pair:?}");
     }
 }
 
 fn keys_in(schema: &Value) -> Vec<(&str, &Value)> {
-    let own = schema["properties"].as_object().into_iter().flatten();
-    let members = schema.as_object().into_iter().flat_map(|it| it.values());
-    let below = members.chain(schema.as_array().into_iter().flatten()).flat_map(keys_in);
-    own.map(|(key, property)| (key.as_str(), property)).chain(below).collect()
+    let tables = parts_of(schema).into_iter().filter_map(|part| part["properties"].as_object());
+    tables.flatten().map(|(key, property)| (key.as_str(), property)).collect()
 }
 
-/// The validator's verdict on each text. It checks the schema itself too.
-fn passes(texts: &[String]) -> Vec<bool> {
-    let rig = Rig::without_daemon();
-    rig.write_scratch("schema", schema());
+fn drop_ins_pass(texts: &[String]) -> Vec<bool> {
+    let documents = texts.iter().map(|text| toml::from_str(text).unwrap());
+    passes(&Rig::without_daemon(), &schema(), &Vec::from_iter(documents))
+}
+
+/// The validator's verdict on each document. It checks the schema itself too.
+pub fn passes(rig: &Rig, schema: &Value, documents: &[Value]) -> Vec<bool> {
+    rig.write_scratch("schema", schema);
     let mut validator = Command::new("/usr/bin/python3");
     validator.args(["-m", "jsonschema", "--output=pretty", "schema"]).current_dir(rig.scratch(""));
-    for (number, text) in texts.iter().enumerate() {
-        let json = serde_json::to_string(&text.parse::<toml::Table>().unwrap()).unwrap();
-        rig.write_scratch(&number.to_string(), json);
+    for (number, document) in documents.iter().enumerate() {
+        rig.write_scratch(&number.to_string(), document);
         validator.arg(format!("--instance={number}"));
     }
     let outcome = Running::start(&mut validator).finish();
@@ -113,5 +114,5 @@ fn passes(texts: &[String]) -> Vec<bool> {
         assert!(passed != failed, "no verdict: {outcome}");
         passed
     };
-    (0..texts.len()).map(verdict).collect()
+    (0..documents.len()).map(verdict).collect()
 }
