@@ -79,6 +79,7 @@ fn check(rig: &Rig, page: &Page, block: &Block) -> Verdict {
         "console" => Err("no session runs this page: add one to manual/sessions.rs".into()),
         "c" | "diff" | "toml" if is_session && page.uses(block) => Ok(()),
         "text" if page.uses(block) => Ok(()),
+        "text" if is_output_of_steps_run_elsewhere(page, block) => Ok(()),
         "sh" => commands::check_script(rig, &block.text),
         "toml" => drop_ins::check(rig, page, block),
         "yaml" => manifests::check(rig, &block.text),
@@ -87,6 +88,11 @@ fn check(rig: &Rig, page: &Page, block: &Block) -> Verdict {
         "nix" => foreign::check_nix(&block.text),
         language => Err(format!("nothing checks this {language:?} block: see manual/mod.rs")),
     }
+}
+
+/// The `node` tests run that page's steps on a kubelet, and read the numbers in what they print.
+fn is_output_of_steps_run_elsewhere(page: &Page, block: &Block) -> bool {
+    page.name == "docs/kubernetes-node.md" && block.text.contains("cpu0: {")
 }
 
 /// The command succeeds, and warns of nothing.
