@@ -104,7 +104,8 @@ impl Context {
     pub fn read_settings(&self) -> Result<(), Fault> {
         let read = Settings::read(&self.paths.settings(), exclude_writers);
         let read = read.and_then(|settings| {
-            self.trust.set(&settings, &self.paths.settings(), &self.store)?;
+            self.workers.set_timeout(settings.load_timeout);
+            self.trust.set(&settings, self)?;
             self.settings.send_replace(settings);
             Ok(())
         });

@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use bpfapp_api::{NetworkLink, Target, XdpMode};
+use bpfapp_api::{NetworkHook, NetworkLink, Target, XdpMode};
 
 use super::targets::{Source, State, Wanted};
 use crate::{
@@ -162,6 +162,9 @@ impl<'a> InterfaceFinder<'a> {
 
     /// A mode cannot change without a gap, so whoever comes first must take the one that others need.
     fn mode_for(&mut self, link: &NetworkLink, name: &str, is_primary: bool) -> Option<XdpMode> {
+        if link.hook != NetworkHook::Xdp {
+            return None;
+        }
         let application = &self.version.application().name;
         let generic =
             self.generic.get_or_insert_with(|| self.network.generic_links_besides(application));

@@ -107,7 +107,9 @@ impl Chains {
 
     /// Forgets the chains that have gone, and unpins all but `in_use`. No hook may change meanwhile.
     pub fn tidy(&self, in_use: impl Iterator<Item = Description>) {
-        self.loaded.lock().retain(|_, slot| slot.lock().strong_count() > 0);
+        let mut loaded = self.loaded.lock();
+        loaded.retain(|_, slot| slot.lock().strong_count() > 0);
+        loaded.shrink_to_fit();
         let in_use: std::collections::HashSet<std::ffi::OsString> =
             in_use.map(|chain| chain.number.to_string().into()).collect();
         disk::sweep(&self.directory, |name| in_use.contains(name));

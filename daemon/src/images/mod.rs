@@ -126,7 +126,7 @@ fn admit(context: &Context, image: &Reference, stored: Option<&StoredImage>) -> 
     let Some(rule) = registries.rule_for(image) else { return Ok(()) };
     let refusal = |cause: &dyn Display| Fault::new(format!("{image}: {cause}"));
     let stored = stored.ok_or_else(|| refusal(&"the store has lost its signatures"))?;
-    let verified = context.workers.verify(stored.provenance.clone(), rule.clone());
+    let verified = context.workers.verify(Some(stored.provenance.clone()), rule.clone());
     verified.map_err(|error| refusal(&error.message).passing())?.map_err(|error| refusal(&error))
 }
 

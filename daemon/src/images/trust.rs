@@ -1,24 +1,29 @@
 //! The settings on registries that were last valid. They outlive a restart: without them, a slip in
 //! `daemon.toml` would lift the demand for signatures.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use bpfapp_api::{Fault, Settings, registries::Registries};
 use parking_lot::Mutex;
 use tracing::warn;
 
-use crate::store::Store;
+use crate::{context::Context, store::Store};
 
 #[derive(Default)]
 pub struct Trust(Mutex<Option<Arc<Registries>>>);
 
 impl Trust {
-    /// `file` is where the settings were read from.
-    pub fn set(&self, settings: &Settings, file: &Path, store: &Store) -> Result<(), Fault> {
-        let registries = &settings.registries;
-        let checked = registries.rules.values().try_for_each(bpfapp_image::check_rule);
-        checked.map_err(|error| Fault::new(error.message))?;
+    pub fn set(&self, settings: &Settings, context: &Context) -> Result<(), Fault> {
+        let (registries, store, file) =
+            (&settings.registries, &context.store, &context.paths.settings());
         let before = self.get(store).ok().flatten().unwrap_or_default();
+        for (_, rule) in
+            registries.rules.iter().filter(|(prefix, rule)| before.rules.get(*prefix) != Some(rule))
+        {
+            let checked =
+                context.workers.verify(None, rule.clone()).map_err(|it| rule.origin.fault(it))?;
+            checked.map_err(|error| Fault::new(error.message))?;
+        }
         for prefix in before.rules.keys().filter(|prefix| !registries.rules.contains_key(*prefix)) {
             // More likely a write that failed than a wish to load anything.
             if settings.is_blank {

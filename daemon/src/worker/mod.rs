@@ -36,7 +36,7 @@ enum Request {
         size: usize,
     },
     Chain(ChainLoad),
-    Verify(Provenance, Rule),
+    Verify(Option<Provenance>, Rule),
     Pull(PullRequest),
 }
 
@@ -77,10 +77,10 @@ impl Workers {
         self.call(&Request::Chain(chain), &[])
     }
 
-    /// The inner result is the verdict on the signatures.
+    /// The inner result is the verdict on the signatures, or with no `image`, on the rule's keys.
     pub fn verify(
         &self,
-        image: Provenance,
+        image: Option<Provenance>,
         rule: Rule,
     ) -> Result<Result<(), bpfapp_image::Error>, Error> {
         self.call(&Request::Verify(image, rule), &[])

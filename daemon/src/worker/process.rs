@@ -30,7 +30,10 @@ fn answer_requests() -> io::Result<()> {
                 line(&bpfapp_loader::load(object, &load))?
             }
             Request::Chain(chain) => line(&bpfapp_loader::load_chain(&chain))?,
-            Request::Verify(image, rule) => line(&Ok::<_, ()>(image.verify(&rule).map(drop)))?,
+            Request::Verify(Some(image), rule) => {
+                line(&Ok::<_, ()>(image.verify(&rule).map(drop)))?
+            }
+            Request::Verify(None, rule) => line(&Ok::<_, ()>(bpfapp_image::check_rule(&rule)))?,
             Request::Pull(pull) => return pull.answer(socket.get_ref()),
         };
         socket.get_mut().write_all(&answer)?;
