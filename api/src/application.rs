@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use bpfapp_object::{Kind, Map, Role};
+use bpfapp_object::{Kind, Map};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -14,7 +14,6 @@ use crate::{
     tree::{Field, Node},
 };
 
-const PROGRAM_ARRAY: u32 = 3;
 pub(crate) const PROGRAM_KEYS: &[&str] = &["links"];
 
 /// All that is needed to run an application. The store keeps this as JSON, so a new field needs a
@@ -191,6 +190,11 @@ impl Application {
         }
     }
 
+    /// Stands for a map's declared entries, if it has any.
+    pub fn entries_digest(&self, map: &str) -> Option<Digest> {
+        Some(self.maps.get(map)?.entries.as_ref()?.digest)
+    }
+
     /// Every link, with its program's name and the program.
     pub fn links(&self) -> impl Iterator<Item = (&str, &Program, &Link)> {
         self.programs.iter().flat_map(|(name, program)| {
@@ -218,7 +222,7 @@ fn add_tail_callees(
     bytecode: &Bytecode,
 ) -> Result<(), Fault> {
     let object = &bytecode.object;
-    if !object.maps.iter().any(|map| map.map_type == PROGRAM_ARRAY && !map.slots.is_empty()) {
+    if !object.maps.iter().any(Map::is_filled_program_array) {
         return Ok(());
     }
     let declared: Vec<_> = programs.keys().map(String::as_str).collect();
@@ -277,7 +281,7 @@ fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault>
 }
 
 fn declared_map<'a>(name: &str, node: &Node, bytecode: &'a Bytecode) -> Result<&'a Map, Fault> {
-    let declared = || bytecode.object.maps.iter().filter(|map| matches!(map.role, Role::Declared));
+    let declared = || bytecode.object.declared_maps();
     declared().find(|map| map.name == name).ok_or_else(|| {
         not_in_object("map", name, node, bytecode, &choices(declared().map(|map| &map.name)))
     })

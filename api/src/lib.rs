@@ -49,7 +49,7 @@ pub use name::Name;
 pub use paths::Paths;
 pub use reference::{Reference, Registry};
 pub use schema::schema;
-pub use search::{Listing, application_of, list_names};
+pub use search::{Listing, application_of, is_drop_in, list_names};
 pub use settings::Settings;
 pub use source::{Image, Place, Pull, Source};
 pub use table::{Entries, Table};

@@ -138,12 +138,16 @@ fn add_overrides(directory: &Path, found: &mut BTreeMap<OsString, PathBuf>) -> R
 }
 
 /// Leaves out editors' swap, lock and backup files.
+pub fn is_drop_in(file: &std::ffi::OsStr) -> bool {
+    let bytes = file.as_encoded_bytes();
+    bytes.ends_with(b".toml") && !matches!(bytes[0], b'.' | b'#')
+}
+
 fn drop_ins_of(directory: &Path) -> io::Result<Vec<OsString>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(directory)? {
         let file = entry?.file_name();
-        let bytes = file.as_encoded_bytes();
-        if bytes.ends_with(b".toml") && !matches!(bytes[0], b'.' | b'#') {
+        if is_drop_in(&file) {
             files.push(file);
         }
     }

@@ -30,6 +30,10 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn links(&self) -> impl Iterator<Item = &LinkStatus> {
+        self.programs.iter().flat_map(|program| &program.links)
+    }
+
     /// What anyone may see of a fault, whose message may quote a drop-in and the values in it.
     #[must_use]
     pub fn without_causes(mut self) -> Self {

@@ -3,17 +3,15 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
-use bpfapp_api::{
-    Bytecode, Paths, Reference, Settings,
-    file::{self, MAX_OBJECT_BYTES, unguarded},
-};
+use bpfapp_api::{Bytecode, Paths, Reference, Settings, file::unguarded};
 use bpfapp_image::{Client, Credentials, Provenance, Pulled, image_architecture, usual_auth_files};
-use bpfapp_object::{Role, map_type_name};
+use bpfapp_object::map_type_name;
 use serde_json::json;
 
 use crate::{
     Outcome,
     cli::Target,
+    files,
     output::{one_line, print},
     progress,
 };
@@ -70,7 +68,7 @@ pub fn inspect(
     let (image, object) = (image.at(provenance.digest).to_string(), &bytecode.object);
     let programs =
         BTreeMap::from_iter(object.programs.iter().map(|it| (&it.name, it.kind.as_str())));
-    let maps = object.maps.iter().filter(|map| matches!(map.role, Role::Declared));
+    let maps = object.declared_maps();
     let maps = BTreeMap::from_iter(maps.map(|map| (&map.name, map_type_name(map.map_type))));
     let (name, size, digest) =
         (bytecode.file_name(), bytecode.bytes.len(), bytecode.digest.to_oci());
@@ -110,9 +108,7 @@ pub fn push(paths: &Paths, objects: &[String], target: &Target) -> Result<Outcom
         let (architecture, path) = named.unwrap_or((bpfapp_image::architecture(), object));
         let architecture = image_architecture(architecture);
         is_indexed |= named.is_some();
-        let bytes = file::read(path.as_ref(), MAX_OBJECT_BYTES, unguarded);
-        let bytecode =
-            Bytecode::parse(path.into(), bytes.with_context(|| format!("cannot read {path}"))?)?;
+        let bytecode = files::read_object(path.as_ref())?;
         if by_architecture.insert(architecture.to_owned(), bytecode).is_some() {
             bail!(
                 "two objects are for {architecture}\n  write each as ARCH=FILE, such as arm64={path}"

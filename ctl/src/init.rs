@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use bpfapp_api::{
-    Application, Bytecode, Definition, Fragment, Release,
-    file::{self, MAX_OBJECT_BYTES, unguarded},
-};
-use bpfapp_object::{Global, Kind, Object, Program, Role, map_type_name};
+use anyhow::Result;
+use bpfapp_api::{Application, Bytecode, Definition, Fragment, Release, file::unguarded};
+use bpfapp_object::{Global, Kind, Object, Program, map_type_name};
 use serde_json::Value;
 
 use crate::{
-    Outcome,
+    Outcome, files,
     output::{one_line, print},
 };
 
@@ -20,14 +17,9 @@ const MOST_BYTES: u32 = 1 << 16;
 const MOST_TEXT: usize = 240;
 
 pub fn init(path: &Path) -> Result<Outcome> {
-    let bytes = file::read(path, MAX_OBJECT_BYTES, unguarded)
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    let bytecode = Bytecode::parse(path.into(), bytes)?;
+    let bytecode = files::read_object(path)?;
     // Absolute, since the drop-in may be saved anywhere.
-    let path = std::path::absolute(path)?;
-    let path = path
-        .to_str()
-        .with_context(|| format!("{}: the path is not UTF-8\n  move the file", path.display()))?;
+    let path = &files::absolute_text(path)?;
 
     let mut text = format!("# description = \"\"\nbytecode = {}\n", quote(path));
     text += &globals(&bytecode.object);
@@ -130,7 +122,7 @@ fn example_link(program: &Program) -> Option<&'static str> {
 }
 
 fn maps(object: &Object) -> String {
-    let sized = object.maps.iter().filter(|map| map.role == Role::Declared && map.max_entries > 0);
+    let sized = object.declared_maps().filter(|map| map.max_entries > 0);
     sized
         .map(|map| {
             format!(

@@ -4,6 +4,7 @@ mod check;
 mod cli;
 mod client;
 mod events;
+mod files;
 mod image;
 mod init;
 mod inspect;

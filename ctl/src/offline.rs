@@ -1,4 +1,4 @@
-//! The commands that only read files.
+//! The commands that need no daemon and no registry.
 
 use std::{fs, path::Path};
 

@@ -1,4 +1,4 @@
-//! The commands that are one call to the daemon.
+//! The commands that ask the daemon something, and report its answer.
 
 use std::{
     fs::File,
@@ -21,6 +21,7 @@ use crate::{
     Outcome,
     cli::Entry,
     client::{Error, connect},
+    files,
     output::{complain, print, to_stderr},
     progress, render,
 };
@@ -93,13 +94,10 @@ fn submission(file: &Path) -> Result<(Name, String, ApplyOptions)> {
     if text.contains('\0') {
         Fragment::parse(file, &text)?;
     }
-    let file = std::path::absolute(file)?;
-    let source = file
-        .to_str()
-        .with_context(|| format!("{}: the path is not UTF-8\n  move the file", file.display()))?;
+    let source = files::absolute_text(file)?;
     let options = ApplyOptions {
-        source: Some(source.into()),
-        object: open_object(&file, &text).map(|object| OwnedFd::from(object).into()),
+        object: open_object(source.as_ref(), &text).map(|object| OwnedFd::from(object).into()),
+        source: Some(source),
         ..ApplyOptions::default()
     };
     Ok((name, text, options))

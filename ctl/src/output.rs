@@ -1,4 +1,4 @@
-//! All that is printed goes through here, so that text from files and objects stays text.
+//! Printing, so that text from files and objects stays text.
 
 use std::{
     fmt::{Display, Write as _},

@@ -15,7 +15,7 @@ pub fn table(statuses: &[Status]) -> String {
         return "No applications.\n".into();
     }
     let row = |status: &Status| {
-        let attached = links(status).filter(|link| link.state == LinkState::Attached);
+        let attached = status.links().filter(|link| link.state == LinkState::Attached);
         [
             one_line(&status.name),
             status.state.to_string(),
@@ -39,7 +39,8 @@ pub fn messages(statuses: &[Status]) -> String {
 pub fn summary(status: &Status) -> String {
     let mut reasons: Vec<_> = status.message.lines().map(String::from).collect();
     if reasons.is_empty() {
-        let missing = links(status)
+        let missing = status
+            .links()
             .filter(|link| matches!(link.state, LinkState::Waiting | LinkState::Failed));
         reasons.extend(missing.flat_map(link_lines));
     }
@@ -130,10 +131,6 @@ fn chain_lines(link: &LinkStatus) -> Vec<String> {
         ]
     });
     align(&rows.collect::<Vec<_>>()).collect()
-}
-
-fn links(status: &Status) -> impl Iterator<Item = &LinkStatus> {
-    status.programs.iter().flat_map(|program| &program.links)
 }
 
 /// The first few distinct names.

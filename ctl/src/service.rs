@@ -46,8 +46,8 @@ pub async fn settle_unit(paths: &Paths, unit: &str, apps: &[Name]) -> Result<Out
 }
 
 fn is_on_unit(status: &Status, unit: &str) -> bool {
-    let links = status.programs.iter().flat_map(|program| &program.links);
-    let mut states = links.filter(|link| link.unit == unit).map(|link| link.state).peekable();
+    let mut states =
+        status.links().filter(|link| link.unit == unit).map(|link| link.state).peekable();
     states.peek().is_some()
         && states.all(|state| matches!(state, LinkState::Attached | LinkState::Skipped))
 }

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bpfapp_api::{
     Name,
+    bus::Error,
     status::{LinkState, State, Status},
 };
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ use tracing::{info, warn};
 use crate::{
     app::{Observed, Report, first_aid::FirstAid},
     hooks::Hooks,
+    version::Version,
 };
 
 /// How many changes a listener may fall behind.
@@ -41,6 +43,16 @@ impl Entry {
             first_aid: Mutex::default(),
             announced: Mutex::default(),
         })
+    }
+
+    /// The version that runs.
+    pub fn version(&self) -> Option<Arc<Version>> {
+        self.report.lock().version.clone()
+    }
+
+    pub fn version_with_maps(&self) -> Result<Arc<Version>, Error> {
+        let message = || format!("{} is not loaded, so it has no maps", self.name);
+        self.version().ok_or_else(|| Error::NoSuchMap(message()))
     }
 }
 

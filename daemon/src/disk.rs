@@ -89,11 +89,29 @@ pub fn remove(path: &Path) -> io::Result<bool> {
     sync(parent(path)).map(|()| true)
 }
 
+/// The names in a directory; none if it is not there.
+pub fn names_in(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// Removes whatever is at `path`, if anything is.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) => match error.kind() {
+            io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(()),
+            _ => Err(error),
+        },
+        done => done,
+    }
+}
+
 /// Removes the entries of `directory` that `keep` does not want. What resists waits for next time.
 pub fn sweep(directory: &Path, keep: impl Fn(&OsString) -> bool) {
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         if !keep(&entry.file_name()) {
-            let _ = crate::pins::remove(&entry.path());
+            let _ = remove_tree(&entry.path());
         }
     }
 }

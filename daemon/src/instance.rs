@@ -13,7 +13,7 @@ use nix::{
     sys::statfs::{BPF_FS_MAGIC, statfs},
 };
 
-use crate::{disk, format, pins::Pins, store::Store};
+use crate::{disk, format, pins::Pins, store::Store, version::record_in};
 
 /// Holds the instance against a second daemon until it is dropped.
 pub struct Lock {
@@ -51,7 +51,7 @@ pub fn prepare(paths: &Paths) -> Result<(Lock, Store)> {
             let is_volatile = directory.starts_with(&runtime);
             let records = pins
                 .applications()
-                .filter_map(|name| store.record_at(&pins.current(&name).join("record")).ok());
+                .filter_map(|name| store.record_at(&record_in(&pins.current(&name))).ok());
             let last_good = store
                 .applications()
                 .filter(|_| !is_volatile)

@@ -7,9 +7,9 @@ mod attach;
 mod board;
 mod bus;
 mod cgroups;
+mod commands;
 mod context;
 mod disk;
-mod events;
 mod format;
 mod hooks;
 mod images;
@@ -28,6 +28,7 @@ mod supervisor;
 mod sys;
 mod systemd;
 mod version;
+mod wakeups;
 mod watch;
 mod worker;
 
@@ -106,7 +107,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
             match socket {
                 Some(socket) => serve(context, socket, names).await,
                 None => {
-                    events::unload(context, names).await.map_err(|error| anyhow!(error.message()))
+                    commands::unload(context, names).await.map_err(|error| anyhow!(error.message()))
                 }
             }
         };
@@ -121,7 +122,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
 /// Runs until the daemon is told to stop.
 async fn serve(context: &Arc<Context>, socket: UnixListener, names: BTreeSet<Name>) -> Result<()> {
     tokio::spawn(metrics::serve(context.clone()));
-    let first_passes = events::pass_all(context, names, Cause::FILES);
+    let first_passes = commands::pass_all(context, names, Cause::FILES);
     let service = async {
         first_passes.await;
         systemd::ready(&context.board);
@@ -129,7 +130,7 @@ async fn serve(context: &Arc<Context>, socket: UnixListener, names: BTreeSet<Nam
     };
     tokio::select! {
         biased;
-        ended = events::run(context) => Ok(ended?),
+        ended = wakeups::run(context) => Ok(ended?),
         () = bus::serve(socket, context) => Ok(()),
         never = systemd::keep_informed(&context.board) => never,
         never = service => never,

@@ -11,7 +11,10 @@ use bpfapp_api::{Name, Paths};
 use bpfapp_loader::note;
 use libbpf_rs::MapInfo;
 
-use crate::sys;
+use crate::{
+    disk::{names_in, remove_tree},
+    sys,
+};
 
 pub struct Pins {
     root: PathBuf,
@@ -54,7 +57,7 @@ impl Pins {
     }
 
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        let pinned = ["apps", "staging"].map(|directory| entries(&self.root.join(directory)));
+        let pinned = ["apps", "staging"].map(|directory| names_in(&self.root.join(directory)));
         pinned.into_iter().flatten().filter_map(|entry| unescape(&entry)?.parse().ok())
     }
 }
@@ -83,30 +86,12 @@ pub fn unescape(escaped: &str) -> Option<String> {
     String::from_utf8(bytes).ok()
 }
 
-/// The names in a directory; none if it is not there.
-pub fn entries(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
-}
-
-/// Removes whatever is at `path`, if anything is.
-pub fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) => match error.kind() {
-            io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(()),
-            _ => Err(error),
-        },
-        done => done,
-    }
-}
-
 /// Pins `object` in place of whatever is at `path`.
 pub fn replace(object: &impl AsFd, path: &Path) -> io::Result<()> {
     if sys::pin(object, path).is_ok() {
         return Ok(());
     }
-    remove(path)?;
+    remove_tree(path)?;
     make_directory(&path.with_file_name(""))?;
     sys::pin(object, path)
 }
@@ -118,7 +103,7 @@ pub fn make_directory(path: &Path) -> io::Result<()> {
         if !matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory) {
             return Err(error);
         }
-        remove(&path.components().collect::<PathBuf>())?;
+        remove_tree(&path.components().collect::<PathBuf>())?;
         fs::create_dir_all(path)
     })
 }

@@ -15,8 +15,8 @@ use tokio::{sync::mpsc::UnboundedReceiver, task::JoinSet, time::sleep_until};
 use crate::{
     app::{App, first_aid, owners_of_copies},
     board::Entry,
+    commands::off_thread,
     context::Context,
-    events::off_thread,
     hooks::{HookId, Member},
     jobs::{Cause, Job, Task},
     pending::Ticket,

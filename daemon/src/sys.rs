@@ -12,6 +12,7 @@ use std::{
     ptr,
 };
 
+use bpfapp_api::NetworkHook;
 use libbpf_sys::{
     BPF_TC_EGRESS, BPF_TC_F_REPLACE, BPF_TC_INGRESS, bpf_link_create_opts, bpf_link_info,
     bpf_prog_info, bpf_tc_hook, bpf_tc_opts,
@@ -90,23 +91,30 @@ pub fn run_statistics(program: &impl AsFd) -> io::Result<(u64, u64)> {
     Ok((info.run_cnt, info.run_time_ns))
 }
 
-pub struct LinkFacts {
-    pub program: u32,
-    /// False for a network link that has lost its interface or was detached.
-    pub attached: bool,
+pub fn link_info(link: &impl AsFd) -> io::Result<bpf_link_info> {
+    // SAFETY: all zeros point to no buffer.
+    unsafe { fill_info(link, bpf_link_info::default()) }
 }
 
-pub fn link_facts(link: &impl AsFd) -> io::Result<LinkFacts> {
-    // SAFETY: all zeros point to no buffer.
-    let info = unsafe { fill_info(link, bpf_link_info::default()) }?;
-    let attached = match info.type_ {
-        // SAFETY: the link's type says which member of the union was written.
-        libbpf_sys::BPF_LINK_TYPE_XDP => unsafe { info.__bindgen_anon_1.xdp.ifindex != 0 },
-        // SAFETY: likewise.
-        libbpf_sys::BPF_LINK_TYPE_TCX => unsafe { info.__bindgen_anon_1.tcx.ifindex != 0 },
-        _ => true,
+/// The id of what a link runs, unless it has been detached or has lost its target.
+pub fn running_on(link: &impl AsFd) -> io::Result<Option<u32>> {
+    use libbpf_sys as c;
+    let info = link_info(link)?;
+    let of = info.__bindgen_anon_1;
+    // SAFETY: the link's type says which member of the union was written.
+    let (has_target, id) = unsafe {
+        match info.type_ {
+            c::BPF_LINK_TYPE_XDP => (of.xdp.ifindex != 0, info.prog_id),
+            c::BPF_LINK_TYPE_TCX => (of.tcx.ifindex != 0, info.prog_id),
+            c::BPF_LINK_TYPE_CGROUP => (of.cgroup.cgroup_id != 0, info.prog_id),
+            c::BPF_LINK_TYPE_NETNS => (of.netns.netns_ino != 0, info.prog_id),
+            c::BPF_LINK_TYPE_NETKIT => (of.netkit.ifindex != 0, info.prog_id),
+            c::BPF_LINK_TYPE_SOCKMAP => (of.sockmap.map_id != 0, info.prog_id),
+            c::BPF_LINK_TYPE_STRUCT_OPS => (of.struct_ops.map_id != 0, of.struct_ops.map_id),
+            _ => (true, info.prog_id),
+        }
     };
-    Ok(LinkFacts { program: info.prog_id, attached })
+    Ok(has_target.then_some(id))
 }
 
 /// aya would find the interface by name, which a rename can change, and for XDP it falls back to
@@ -137,6 +145,14 @@ pub fn update_link(link: &impl AsFd, program: &impl AsFd) -> io::Result<()> {
 pub fn detach_link(link: &impl AsFd) -> io::Result<()> {
     // SAFETY: takes only a descriptor.
     check(unsafe { libbpf_sys::bpf_link_detach(raw(link)) }).map(drop)
+}
+
+pub fn tcx_side(hook: NetworkHook) -> u32 {
+    if hook == NetworkHook::Egress {
+        libbpf_sys::BPF_TCX_EGRESS
+    } else {
+        libbpf_sys::BPF_TCX_INGRESS
+    }
 }
 
 /// The programs on a TCX hook, in running order.

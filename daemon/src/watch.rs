@@ -9,7 +9,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use bpfapp_api::{Name, application_of};
+use bpfapp_api::{Name, application_of, is_drop_in};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use parking_lot::Mutex;
 use tracing::warn;
@@ -186,12 +186,10 @@ impl Table {
         {
             return;
         }
-        let is_drop_in =
-            name.as_encoded_bytes().ends_with(b".toml") && name.as_encoded_bytes()[0] != b'.';
         for owner in watch.entries.get(&None).into_iter().flatten() {
             match (owner, application_of(&name)) {
                 (Owner::Directories, Some(name)) => drop(concerned.insert(Owner::Files(name))),
-                _ if is_drop_in => drop(concerned.insert(owner.clone())),
+                _ if is_drop_in(&name) => drop(concerned.insert(owner.clone())),
                 _ => {}
             }
         }

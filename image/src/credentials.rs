@@ -32,7 +32,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// The login for `image` in `named`, or if there is no such file, in the first of `usual` that has one.
+    /// The login for `image` in `named`, or if none is named, in the first of `usual` that has one.
     pub fn find(
         image: &Reference,
         named: Option<&Path>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bpfapp_api::{Bytecode, Digest};
-use bpfapp_object::{Role, map_type_name};
+use bpfapp_object::map_type_name;
 use serde_json::json;
 
 use crate::{
@@ -38,7 +38,7 @@ impl Client<'_> {
             layer::pack(&bytecode.file_name(), &bytecode.bytes).map_err(Error::new)?;
         let object = &bytecode.object;
         let programs = object.programs.iter().map(|it| (&it.name, it.kind.as_str()));
-        let maps = object.maps.iter().filter(|map| matches!(map.role, Role::Declared));
+        let maps = object.declared_maps();
         let maps =
             maps.map(|it| (&it.name, map_type_name(it.map_type).replace("percpu", "per_cpu")));
         let config = json!({

@@ -100,6 +100,11 @@ impl Object {
         self.maps.iter().find(|map| map.name == name)
     }
 
+    /// The maps that its source defines, as opposed to data sections.
+    pub fn declared_maps(&self) -> impl Iterator<Item = &Map> {
+        self.maps.iter().filter(|map| map.role == Role::Declared)
+    }
+
     pub fn global(&self, name: &str) -> Option<&Global> {
         self.globals.iter().find(|global| global.name == name)
     }

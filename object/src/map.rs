@@ -8,7 +8,6 @@ use crate::btf::{Btf, Declaration, Member, TypeId};
 use crate::elf::{Elf, Section, Symbol, bytes_at, word_at};
 use crate::{Error, MAX_VALUE_SIZE, Shape};
 
-const PIN_BY_NAME: u32 = 1;
 const MAX_SLOT_NAME: usize = 512;
 
 /// More members than any map definition has.
@@ -28,8 +27,6 @@ pub struct Map {
     pub max_entries: u32,
     pub flags: u32,
     pub extra: u64,
-    /// Whether the object asks for it to be pinned by its name.
-    pub pin_by_name: bool,
     /// The slots that the object fills, each with the name of a program or a map.
     pub slots: Vec<(u32, String)>,
     /// The definition of the maps that a map of maps holds.
@@ -46,6 +43,11 @@ pub enum Role {
 }
 
 impl Map {
+    /// Whether it is a program array into which the object puts programs.
+    pub fn is_filled_program_array(&self) -> bool {
+        map_type_name(self.map_type) == "prog_array" && !self.slots.is_empty()
+    }
+
     pub(crate) fn new(name: &str, role: Role) -> Self {
         Self {
             name: name.to_owned(),
@@ -56,7 +58,6 @@ impl Map {
             max_entries: 0,
             flags: 0,
             extra: 0,
-            pin_by_name: false,
             slots: Vec::new(),
             inner: None,
         }
@@ -149,7 +150,6 @@ fn read_legacy(section: &Section, symbol: &Symbol) -> Option<Map> {
         value: Shape::untyped(word(2)?),
         max_entries: word(3)?,
         flags: word(4).unwrap_or(0),
-        pin_by_name: word(6) == Some(PIN_BY_NAME),
         ..Map::new(symbol.name, Role::Declared)
     })
 }
@@ -218,7 +218,8 @@ impl Declared {
                 "type" => map.map_type = number()?,
                 "max_entries" => map.max_entries = number()?,
                 "map_flags" => map.flags = number()?,
-                "pinning" => map.pin_by_name = number()? == PIN_BY_NAME,
+                // Every map is pinned under its application.
+                "pinning" => number().map(drop)?,
                 "key" => map.key = shape()?,
                 "value" => map.value = shape()?,
                 "key_size" if !map.key.is_typed() => map.key.size = number()?,

@@ -279,7 +279,7 @@ impl Target {
     }
 
     /// The id of the pod or the container that it is in.
-    pub fn guest(&self) -> Option<&str> {
+    pub fn workload(&self) -> Option<&str> {
         let netns = match self {
             Self::Network(link) | Self::Netkit { link, .. } => link.netns.as_ref(),
             Self::Namespace { netns, .. } => netns.as_ref(),

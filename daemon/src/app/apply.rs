@@ -19,7 +19,6 @@ use super::{
 use crate::{
     disk::{self, exclude_writers},
     jobs::Cause,
-    pins,
     store::Record,
 };
 
@@ -166,7 +165,7 @@ impl App {
             return;
         }
         if !file.exists() {
-            let _ = pins::remove(&objects);
+            let _ = disk::remove_tree(&objects);
         } else if let Ok(text) = Fragment::read_text(&file, exclude_writers) {
             let path_of =
                 |copy: &OsString| format!("{}/{}/", objects_of(&self.name), copy.display());

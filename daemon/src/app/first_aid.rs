@@ -21,7 +21,7 @@ pub struct FirstAid {
 
 pub fn give(context: &Context, entry: &Entry) {
     let mut aid = entry.first_aid.lock();
-    let version = entry.report.lock().version.clone();
+    let version = entry.version();
     let Some(version) = version.filter(|version| aid.open && version.is_whole()) else {
         return;
     };

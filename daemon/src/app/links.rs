@@ -20,7 +20,7 @@ use crate::{
     jobs::Cause,
     network::Primary,
     pending::Ticket,
-    version::{Version, unpin_links},
+    version::{Version, links_in, unpin_links},
     watch::{Owner, Routes},
 };
 
@@ -48,14 +48,14 @@ pub struct Excused {
 impl Excused {
     pub fn new(spots: BTreeSet<Spot>, running: &[Attachment]) -> Self {
         let is_on = |it: &&Attachment| !matches!(it.state, State::NoTarget(_) | State::Failed(_));
-        let served = running.iter().filter(is_on).filter_map(|link| link.guest.clone());
+        let served = running.iter().filter(is_on).filter_map(|link| link.workload.clone());
         Self { spots, served: Some(served.collect()) }
     }
 
     fn covers(&self, link: &Attachment) -> bool {
-        let guest = self.served.as_ref().zip(link.guest.as_ref());
+        let workload = self.served.as_ref().zip(link.workload.as_ref());
         self.spots.contains(&(link.label.clone(), link.hook))
-            || guest.is_some_and(|(served, guest)| !served.contains(guest))
+            || workload.is_some_and(|(served, workload)| !served.contains(workload))
     }
 }
 
@@ -224,7 +224,7 @@ impl Links {
         self.plugged.retain(|(key, program), _| keys.contains(key) && is_running(program));
         let unpin = || unpin_links(&version.links_directory(), |key| keys.contains(key));
         // The version that has just been replaced holds positions that this one may want.
-        let replaced = self.context.pins.staging(&self.name).join("links");
+        let replaced = links_in(&self.context.pins.staging(&self.name));
         let unpinned = unpin_links(&replaced, |_| is_same_version)
             .and_then(|()| unpin())
             .and_then(|()| wanted.plugs().try_for_each(|plug| plug.improve(version)))

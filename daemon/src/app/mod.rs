@@ -153,7 +153,7 @@ impl App {
     }
 
     fn current(&self) -> Option<Arc<Version>> {
-        self.report().version.clone()
+        self.entry.version()
     }
 
     fn pass(&mut self, cause: Cause) {

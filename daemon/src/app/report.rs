@@ -236,8 +236,7 @@ fn summarise(
     awaited: Option<String>,
 ) -> (State, String) {
     let messages = |state| -> Vec<_> {
-        let links = status.programs.iter().flat_map(|program| &program.links);
-        links.filter(|link| link.state == state).map(|link| link.message.clone()).collect()
+        status.links().filter(|link| link.state == state).map(|link| link.message.clone()).collect()
     };
     let (attached, failed) = (messages(LinkState::Attached), messages(LinkState::Failed));
     let nothing_runs = attached.is_empty() && !failed.is_empty();

@@ -19,9 +19,8 @@ use super::{
 };
 use crate::{
     context::Context,
-    disk::exclude_writers,
+    disk::{self, exclude_writers},
     images::{self, Choice, Meaning},
-    pins,
     store::Candidate,
 };
 
@@ -179,6 +178,6 @@ pub fn objects_of(name: &Name) -> String {
 /// The applications that have copies of objects. A crash may have left one with nothing else.
 pub fn owners_of_copies(paths: &Paths) -> impl Iterator<Item = Name> {
     let entries =
-        [true, false].into_iter().flat_map(|runtime| pins::entries(&paths.control(runtime)));
+        [true, false].into_iter().flat_map(|runtime| disk::names_in(&paths.control(runtime)));
     entries.filter_map(|entry| entry.strip_suffix(OBJECTS)?.parse().ok())
 }

@@ -24,7 +24,7 @@ pub struct Attachment {
     /// A network link's priority, and the verdicts on which it proceeds.
     pub order: Option<(i32, Vec<&'static str>)>,
     /// The pod or the container that it is in.
-    pub guest: Option<String>,
+    pub workload: Option<String>,
     pub unit: Option<Unit>,
     pub state: State,
 }
@@ -188,7 +188,7 @@ impl Source<'_> {
             Target::Network(link) => (Some(link.hook), Some((link.priority, link.proceeds()))),
             _ => (None, None),
         };
-        let guest = self.link.target.guest().map(Into::into);
+        let workload = self.link.target.workload().map(Into::into);
         let (instance, origin) = (self.instance.clone(), self.link.origin.clone());
         let unit = match self.link.target.group() {
             Some(Group::Unit(name)) => {
@@ -197,6 +197,6 @@ impl Source<'_> {
             _ => None,
         };
         let optional = self.link.optional;
-        Attachment { instance, origin, optional, label, hook, order, guest, unit, state }
+        Attachment { instance, origin, optional, label, hook, order, workload, unit, state }
     }
 }

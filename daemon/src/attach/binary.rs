@@ -18,7 +18,7 @@ use bpfapp_object::Executable;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
 use super::{Finder, NewLink, Point, Refusal, sys::Probed};
-use crate::{cgroups::Cgroup, pins::entries};
+use crate::{cgroups::Cgroup, disk::names_in};
 
 const LIBRARY_DIRECTORIES: [&str; 5] =
     ["/usr/local/lib", "/usr/lib64", "/lib64", "/usr/lib", "/lib"];
@@ -57,7 +57,7 @@ impl<S: Site> Point for (Binary, S) {
 
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
         let (binary, site) = self;
-        if !Path::new("/sys/bus/event_source/devices/uprobe").exists() {
+        if !super::features::has_probes("uprobe") {
             return Err(Refusal::NoTarget(
                 "this kernel has no uprobes\n  it needs CONFIG_UPROBE_EVENTS".into(),
             ));
@@ -137,7 +137,7 @@ impl Binary {
         finder.lacks_file = false;
         let mut found = vec![Self { root, path, inode, process, cgroup, is_replaced: false }];
         let everyone =
-            || entries("/proc".as_ref()).iter().filter_map(|pid| pid.parse().ok()).collect();
+            || names_in("/proc".as_ref()).iter().filter_map(|pid| pid.parse().ok()).collect();
         add_replaced(&mut found, &users.unwrap_or_else(everyone), &mut finder.replaced);
         Ok(found)
     }
@@ -262,7 +262,7 @@ impl Root {
         directories.extend(LIBRARY_DIRECTORIES.map(PathBuf::from));
         let library = directories.iter().find_map(|directory| {
             // The shortest versioned name is the link that follows upgrades.
-            let files = entries(&self.open(directory).ok()?.path())
+            let files = names_in(&self.open(directory).ok()?.path())
                 .into_iter()
                 .map(|entry| directory.join(entry));
             files.filter(is_named).min_by_key(|file| {

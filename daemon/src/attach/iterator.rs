@@ -20,7 +20,7 @@ pub fn find(finder: &Finder, program: &str, map: Option<&str>) -> (String, Found
         map.map_or(String::new(), |map| format!("+{}", escape(map)))
     );
     let directory = finder.context.pins.current(&finder.version.application().name);
-    let path = directory.join("links").join(&name).display().to_string();
+    let path = crate::version::links_in(&directory).join(&name).display().to_string();
     (path, map.map(|map| finder.map(map)).transpose().and_then(|map| one(File { name, map })))
 }
 

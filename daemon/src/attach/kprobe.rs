@@ -29,7 +29,7 @@ impl Point for Kprobe {
 
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
         let &Self { side, ref function, offset } = self;
-        if !Path::new("/sys/bus/event_source/devices/kprobe").exists() {
+        if !super::features::has_probes("kprobe") {
             let message = "this kernel has no kprobes\n  it needs CONFIG_KPROBE_EVENTS";
             return Err(Refusal::NoTarget(message.into()));
         }

@@ -4,6 +4,7 @@
 
 mod binary;
 mod cgroup;
+pub mod features;
 mod iterator;
 mod kprobe;
 mod kprobe_multi;

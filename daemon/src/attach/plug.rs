@@ -13,6 +13,7 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 
 use super::{NewLink, Point, Refusal};
 use crate::{
+    disk,
     pins::{self, Pinned},
     sys,
     version::{Instance, Version},
@@ -141,7 +142,7 @@ impl Plug {
         let mut link = usable(&pin)?;
         if link.is_none() {
             pins::make_directory(&directory)?;
-            pins::remove(&pin)?;
+            disk::remove_tree(&pin)?;
         }
         if link.is_none()
             && let Some(old) = switch.predecessor(name, point.swaps())
@@ -156,7 +157,7 @@ impl Plug {
                 Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
                     switch.force.ok_or_else(|| Refusal::Final(NO_SWAP.into()))?()?;
                     sys::detach_link(&link)?;
-                    pins::remove(&pin)?;
+                    disk::remove_tree(&pin)?;
                 }
                 updated => return Ok(updated.map(|()| Outcome::Kept)?),
             },
@@ -180,7 +181,7 @@ impl Switch<'_> {
         }
         let (place, _) = name.split_once('-').filter(|_| swaps)?;
         let is_leaving = |other: &String| other.starts_with(place) && !self.wanted.contains(other);
-        let leaving = pins::entries(&directory).into_iter().filter(is_leaving);
+        let leaving = disk::names_in(&directory).into_iter().filter(is_leaving);
         let is_unclaimed = |pin: &PathBuf| pin.metadata().is_ok_and(|pin| pin.nlink() == 1);
         leaving.map(|other| directory.join(other)).find(is_unclaimed)
     }
@@ -189,5 +190,5 @@ impl Switch<'_> {
 /// A pinned link that has not been detached, and the id of what it runs.
 fn live_link(pin: &Path, point: &dyn Point) -> io::Result<Option<(OwnedFd, u32)>> {
     let Some(link) = Pinned::Link.open(pin)? else { return Ok(None) };
-    Ok(super::sys::running_on(&link)?.filter(|_| point.holds(&link)).map(|program| (link, program)))
+    Ok(crate::sys::running_on(&link)?.filter(|_| point.holds(&link)).map(|program| (link, program)))
 }

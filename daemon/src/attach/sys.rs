@@ -12,11 +12,7 @@ use std::{
 use bpfapp_api::Netfilter;
 use libbpf_sys as c;
 
-use crate::sys::open_pin;
-
-fn check(result: c_int) -> io::Result<c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
+use crate::sys::{check, link_info, open_pin};
 
 fn options() -> c::bpf_link_create_opts {
     c::bpf_link_create_opts { sz: size_of::<c::bpf_link_create_opts>() as _, ..Default::default() }
@@ -76,7 +72,7 @@ pub fn link_netfilter(program: &impl AsFd, place: Netfilter) -> io::Result<Owned
 
 /// The program of a netfilter link, and where it was put.
 pub fn netfilter_place(link: &OwnedFd) -> io::Result<(u32, Netfilter)> {
-    let info = info(link)?;
+    let info = link_info(link)?;
     // SAFETY: the members are plain numbers.
     let of = unsafe { info.__bindgen_anon_1.netfilter };
     Ok((info.prog_id, Netfilter { family: of.pf, hook: of.hooknum, priority: of.priority }))
@@ -161,30 +157,4 @@ pub fn link_usdt(
         let event = OwnedFd::from_raw_fd(check(event as c_int)?);
         create(program, event.as_raw_fd(), c::BPF_PERF_EVENT, &options)
     }
-}
-
-fn info(link: &OwnedFd) -> io::Result<c::bpf_link_info> {
-    let (mut info, mut length) =
-        (c::bpf_link_info::default(), size_of::<c::bpf_link_info>() as u32);
-    // SAFETY: all zeros point to no buffer, and the kernel writes at most `length` bytes.
-    check(unsafe { c::bpf_link_get_info_by_fd(link.as_raw_fd(), &mut info, &mut length) })?;
-    Ok(info)
-}
-
-/// The id of what a link runs, unless it has been detached or has lost its target.
-pub fn running_on(link: &OwnedFd) -> io::Result<Option<u32>> {
-    let info = info(link)?;
-    let of = info.__bindgen_anon_1;
-    // SAFETY: the link's type says which member of the union was written.
-    let (has_target, id) = unsafe {
-        match info.type_ {
-            c::BPF_LINK_TYPE_CGROUP => (of.cgroup.cgroup_id != 0, info.prog_id),
-            c::BPF_LINK_TYPE_NETNS => (of.netns.netns_ino != 0, info.prog_id),
-            c::BPF_LINK_TYPE_NETKIT => (of.netkit.ifindex != 0, info.prog_id),
-            c::BPF_LINK_TYPE_SOCKMAP => (of.sockmap.map_id != 0, info.prog_id),
-            c::BPF_LINK_TYPE_STRUCT_OPS => (of.struct_ops.map_id != 0, of.struct_ops.map_id),
-            _ => (true, info.prog_id),
-        }
-    };
-    Ok(has_target.then_some(id))
 }

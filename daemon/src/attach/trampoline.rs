@@ -1,6 +1,6 @@
 //! The programs that were loaded for their target, so that attaching names none.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use aya::programs::{BtfTracePoint, FEntry, FExit, Lsm};
 use bpfapp_object::Kind;
@@ -26,7 +26,7 @@ impl Point for Trampoline {
             }};
         }
         match self.kind {
-            Kind::Lsm if lsm_is_off() => Err(Refusal::NoTarget(
+            Kind::Lsm if super::features::has_bpf_lsm() == Some(false) => Err(Refusal::NoTarget(
                 "the BPF security module is off\n  add bpf to lsm= on the kernel command line"
                     .into(),
             )),
@@ -37,10 +37,4 @@ impl Point for Trampoline {
             _ => attach!(FEntry),
         }
     }
-}
-
-/// The kernel would attach the program all the same, and never run it.
-fn lsm_is_off() -> bool {
-    let modules = fs::read_to_string("/sys/kernel/security/lsm");
-    modules.is_ok_and(|modules| modules.trim().split(',').all(|module| module != "bpf"))
 }

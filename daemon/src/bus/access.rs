@@ -2,7 +2,11 @@
 
 use std::collections::HashMap;
 
-use bpfapp_api::{Name, bus::Error};
+use bpfapp_api::{
+    Name,
+    bus::Error,
+    file::{MAX_DROP_IN_BYTES, check_size},
+};
 use parking_lot::Mutex;
 use zbus::{
     Connection,
@@ -35,6 +39,21 @@ impl Caller<'_> {
     pub async fn require_for(self, action: Action, name: &str) -> Result<Name, Error> {
         let name: Name = name.parse().map_err(Error::InvalidArgument)?;
         self.require(action, &[("application", &name)]).await.map(|()| name)
+    }
+
+    /// The same, with the map as `map`. `sizes` are those of the call's other texts.
+    pub async fn require_for_map(
+        self,
+        action: Action,
+        name: &str,
+        map: &str,
+        sizes: &[usize],
+    ) -> Result<Name, Error> {
+        let name: Name = name.parse().map_err(Error::InvalidArgument)?;
+        (sizes.iter().chain([&map.len()]))
+            .try_for_each(|size| check_size(*size as u64, MAX_DROP_IN_BYTES))
+            .map_err(|error| Error::InvalidArgument(format!("an argument is refused: {error}")))?;
+        self.require(action, &[("application", &name), ("map", map)]).await.map(|()| name)
     }
 
     pub async fn require(self, action: Action, details: &[(&str, &str)]) -> Result<(), Error> {

@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     app::{Call, no_such_application},
+    commands::{self, off_thread},
     context::Context,
     disk::exclude_writers,
-    events::{self, off_thread},
     inspect,
     jobs::{Answer, Cause, Control, Task},
     records::Records,
@@ -76,7 +76,7 @@ impl Manager {
         force: bool,
     ) -> Result<Json<Vec<Status>>, Error> {
         Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
-        events::reload(&self.0, force).await?;
+        commands::reload(&self.0, force).await?;
         statuses(&self.0, Vec::new()).await.map(Json)
     }
 
@@ -189,7 +189,7 @@ impl Manager {
         #[zbus(header)] header: Header<'_>,
     ) -> Result<(), Error> {
         Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
-        events::unload_all(&self.0).await
+        commands::unload_all(&self.0).await
     }
 
     /// Returns the statuses as JSON once the named applications are attached to all the targets that
@@ -203,7 +203,7 @@ impl Manager {
         Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
         let known = statuses(&self.0, names.clone()).await?;
         let known = known.iter().filter_map(|status| status.name.parse().ok());
-        events::pass_all(&self.0, known, Cause::TARGETS).await;
+        commands::pass_all(&self.0, known, Cause::TARGETS).await;
         statuses(&self.0, names).await.map(Json)
     }
 
@@ -221,7 +221,7 @@ impl Manager {
         let names = off_thread(&self.0, move |context| context.network.followers_of(ifindex)).await;
         let names =
             names.map_err(|error| Error::Failed(format!("cannot list the interfaces: {error}")))?;
-        events::pass_all(&self.0, names, Cause::TARGETS).await;
+        commands::pass_all(&self.0, names, Cause::TARGETS).await;
         Ok(())
     }
 
@@ -317,15 +317,12 @@ impl Manager {
         map: String,
         options: EventsOptions,
     ) -> Result<zbus::OwnedFd, Error> {
-        let name: bpfapp_api::Name = name.parse().map_err(Error::InvalidArgument)?;
-        let size = map.len() + options.record.as_ref().map_or(0, String::len);
-        check_size(size as u64, MAX_DROP_IN_BYTES)
-            .map_err(|error| Error::InvalidArgument(format!("an argument is refused: {error}")))?;
         let caller = Caller { connection, header: &header };
-        let details = [("application", &*name), ("map", &*map)];
-        caller.require(Action::Read, &details).await?;
+        let sizes = [options.record.as_ref().map_or(0, String::len)];
+        let require = |action| caller.require_for_map(action, name, &map, &sizes);
+        let name = require(Action::Read).await?;
         if options.force == Some(true) {
-            caller.require(Action::WriteMaps, &details).await?;
+            require(Action::WriteMaps).await?;
         }
         let context = self.0.clone();
         let socket = off_thread(&self.0, move |_| Records::subscribe(&context, name, map, options));
@@ -412,11 +409,7 @@ impl Manager {
         text_sizes: &[usize],
         work: impl FnOnce(map_access::Access<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let name: bpfapp_api::Name = name.parse().map_err(Error::InvalidArgument)?;
-        (text_sizes.iter().chain([&map.len()]))
-            .try_for_each(|size| check_size(*size as u64, MAX_DROP_IN_BYTES))
-            .map_err(|error| Error::InvalidArgument(format!("an argument is refused: {error}")))?;
-        caller.require(action, &[("application", &name), ("map", &map)]).await?;
+        let name = caller.require_for_map(action, name, &map, text_sizes).await?;
         off_thread(&self.0, move |context| map_access::with(context, &name, &map, work)).await
     }
 }

@@ -28,9 +28,7 @@ pub fn with<T>(
 ) -> Result<T, Error> {
     context.catch_up();
     let entry = context.board.get(name).ok_or_else(|| no_such_application(name))?;
-    let version = entry.report.lock().version.clone();
-    let version = version
-        .ok_or_else(|| Error::NoSuchMap(format!("{name} is not loaded, so it has no maps")))?;
+    let version = entry.version_with_maps()?;
     let bytecode = context.store.bytecode(version.application().bytecode);
     let object = &bytecode.map_err(|fault| Error::Failed(fault.message))?.object;
     let (Some(pinned), Some(declared)) = (version.maps.get(map), object.map(map)) else {

@@ -22,7 +22,7 @@ use tokio::{
 use tracing::warn;
 use zbus::{Connection, Guid, MessageStream, connection::Builder};
 
-use crate::{board::Change, context::Context, pins};
+use crate::{board::Change, context::Context, disk};
 
 /// With more tasks than this, beside those that each connection has anyway, each has its calls served
 /// one at a time.
@@ -33,7 +33,7 @@ const TASKS_OF_A_CONNECTION: usize = 5;
 pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
     let bind = || {
         let draft = path.with_file_name(".socket");
-        pins::remove(&draft)?;
+        disk::remove_tree(&draft)?;
         let listener = UnixListener::bind(&draft)?;
         fs::set_permissions(&draft, fs::Permissions::from_mode(0o600))?;
         fs::rename(draft, path).map(|()| listener)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use zbus::Connection;
 
-use crate::{app::Call, context::Context, events::off_thread, images};
+use crate::{app::Call, commands::off_thread, context::Context, images};
 
 /// Set once a later call has changed the same application.
 pub type Overtaken = Arc<SetOnce<()>>;

@@ -52,7 +52,7 @@ impl Drop for Chain {
         if self.description.segments.is_some() {
             sys::wait_for_running_programs();
         }
-        let _ = pins::remove(&self.directory);
+        let _ = disk::remove_tree(&self.directory);
     }
 }
 
@@ -65,7 +65,7 @@ pub struct Chains {
 
 impl Chains {
     pub fn new(directory: PathBuf) -> Self {
-        let numbers = pins::entries(&directory).into_iter().filter_map(|name| name.parse().ok());
+        let numbers = disk::names_in(&directory).into_iter().filter_map(|name| name.parse().ok());
         let next_number = AtomicU64::new(numbers.max().map_or(0, |last: u64| last + 1));
         Self { directory, loaded: Mutex::default(), next_number }
     }
@@ -99,7 +99,7 @@ impl Chains {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         let directory = self.directory.join(number.to_string());
         let description = load(hook, members, number, directory.clone(), workers)
-            .inspect_err(|_| drop(pins::remove(&directory)))?;
+            .inspect_err(|_| drop(disk::remove_tree(&directory)))?;
         let chain = Arc::new(Chain { description, directory });
         *slot = Arc::downgrade(&chain);
         Ok(chain)

@@ -16,7 +16,7 @@ use super::{
     note::Note,
     way::{Place, Way, describe_program},
 };
-use crate::{pins, sys};
+use crate::{disk, sys};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
@@ -222,7 +222,7 @@ impl Hook {
             note.way.detach(self.place(note))?;
         }
         (self.running, self.chain, self.restored) = (None, None, 0);
-        pins::remove(&self.directory)
+        disk::remove_tree(&self.directory)
     }
 
     fn health(&self, site: Option<&Site>) -> io::Result<Health> {
@@ -273,7 +273,7 @@ impl Hook {
 
     fn sweep(&self) {
         match &self.running {
-            None => drop(pins::remove(&self.directory)),
+            None => drop(disk::remove_tree(&self.directory)),
             Some(note) => note.sweep(&self.directory),
         }
     }

@@ -22,9 +22,10 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    disk,
     network::Namespace,
     pending::{Pending, Ticket},
-    pins::{self, Pins},
+    pins::Pins,
     systemd::Units,
     worker::Workers,
 };
@@ -152,7 +153,7 @@ impl Hooks {
     ) -> io::Result<Self> {
         let (directory, chains) = (pins.hooks(), Chains::new(pins.chains()));
         let mut all = HashMap::new();
-        for id in pins::entries(&directory).iter().filter_map(|name| HookId::parse(name)) {
+        for id in disk::names_in(&directory).iter().filter_map(|name| HookId::parse(name)) {
             all.insert(id, Shared::new(Hook::adopt(id, directory.join(id.to_string()), &chains)?));
         }
         chains.tidy(chains_of(&all));

@@ -17,9 +17,7 @@ use super::{
     chains::Description,
     way::{Place, Way},
 };
-use crate::pins;
-
-const FORMAT: u32 = 1;
+use crate::{disk, format::FORMAT, pins};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Note {
@@ -40,7 +38,7 @@ impl Note {
     /// The note of what an earlier daemon left on the hook.
     pub fn recover(id: HookId, directory: &Path) -> io::Result<Option<Self>> {
         let mut notes = Vec::new();
-        for name in pins::entries(directory).iter().filter(|name| name.parse::<u32>().is_ok()) {
+        for name in disk::names_in(directory).iter().filter(|name| name.parse::<u32>().is_ok()) {
             match note::read(&directory.join(name)) {
                 Err(error) if pins::is_shortage(&error) => return Err(error),
                 Err(_) => {}
@@ -70,10 +68,10 @@ impl Note {
     pub fn write(&self, directory: &Path) -> io::Result<()> {
         let (draft, pin) = (directory.join("draft"), directory.join(self.program.to_string()));
         pins::make_directory(directory)?;
-        pins::remove(&draft)?;
+        disk::remove_tree(&draft)?;
         note::write(&draft, &serde_json::to_vec(self)?)?;
         fs::rename(&draft, &pin)
-            .or_else(|_| pins::remove(&pin).and_then(|()| fs::rename(&draft, &pin)))
+            .or_else(|_| disk::remove_tree(&pin).and_then(|()| fs::rename(&draft, &pin)))
     }
 
     /// Leaves only the link and this note.

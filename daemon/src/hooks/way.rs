@@ -8,11 +8,12 @@ use std::{
 
 use bpfapp_api::{NetworkHook, XdpMode};
 use libbpf_rs::{ProgramHandle, XdpFlags};
-use libbpf_sys::{BPF_F_BEFORE, BPF_TCX_EGRESS, BPF_TCX_INGRESS, BPF_XDP};
+use libbpf_sys::{BPF_F_BEFORE, BPF_XDP};
 use serde::{Deserialize, Serialize};
 
 use super::{HookId, clsact::Filter};
 use crate::{
+    disk,
     network::Namespace,
     pins::{self, Pinned},
     sys,
@@ -60,8 +61,7 @@ impl Place<'_> {
         let Some(link) = pins::open_any(&self.link_pin())? else {
             return Ok(None);
         };
-        let facts = sys::link_facts(&link)?;
-        Ok(facts.attached.then_some(facts.program))
+        sys::running_on(&link)
     }
 
     /// The XDP program on the interface, whoever attached it, and its mode.
@@ -69,26 +69,13 @@ impl Place<'_> {
         self.namespace()?.xdp_program(self.id.ifindex)
     }
 
-    fn tcx_side(self) -> u32 {
-        if self.id.hook == NetworkHook::Egress { BPF_TCX_EGRESS } else { BPF_TCX_INGRESS }
-    }
-
-    /// The programs on the hook, whoever attached them, in running order.
-    fn programs(self) -> io::Result<Vec<u32>> {
-        match self.id.hook {
-            NetworkHook::Xdp => Ok(self.xdp_program()?.into_iter().map(|(id, _)| id).collect()),
-            _ => self
-                .namespace()?
-                .enter(|| sys::programs_on_interface(self.id.ifindex, self.tcx_side())),
-        }
-    }
-
     /// A link follows its interface into another namespace, so the interface is asked as well.
     fn presence_of_link(self) -> io::Result<Option<Presence>> {
         let Some(program) = self.linked_program()? else {
             return Ok(None);
         };
-        let position = match Namespace::reopen(self.netns, self.id.netns)?.map(|_| self.programs())
+        let position = match Namespace::reopen(self.netns, self.id.netns)?
+            .map(|it| it.programs(self.id.ifindex, self.id.hook))
         {
             // The namespace has lost its name, so the link is all that can be asked.
             None => Some(0),
@@ -129,7 +116,7 @@ impl Way {
         let (attach_type, flags) = match self {
             Self::Xdp(XdpMode::Native) => (BPF_XDP, XdpFlags::DRV_MODE.bits()),
             Self::Xdp(XdpMode::Generic) => (BPF_XDP, XdpFlags::SKB_MODE.bits()),
-            Self::Tcx => (place.tcx_side(), BPF_F_BEFORE),
+            Self::Tcx => (sys::tcx_side(place.id.hook), BPF_F_BEFORE),
             Self::Clsact(filter) => return filter.attach(place, program),
         };
         let link = (place.namespace()?)
@@ -185,7 +172,7 @@ impl Way {
             }
             _ => {}
         }
-        pins::remove(&place.link_pin())
+        disk::remove_tree(&place.link_pin())
     }
 
     pub fn label(self) -> String {

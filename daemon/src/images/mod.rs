@@ -88,7 +88,7 @@ fn had_before(
     declared: &Reference,
     now: bool,
 ) -> Option<Reference> {
-    let running = context.board.get(name).and_then(|entry| entry.report.lock().version.clone());
+    let running = context.board.get(name).and_then(|entry| entry.version());
     let running = running.filter(|_| now).map(|version| version.record.clone());
     let stored = std::iter::once_with(|| context.store.last_run(name).ok()).flatten();
     let mut images =

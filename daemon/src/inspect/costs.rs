@@ -15,7 +15,7 @@ pub fn costs(context: &Context) -> Vec<Cost> {
         names.insert(hook.program, members.collect());
     }
     for entry in context.board.all() {
-        let version = entry.report.lock().version.clone();
+        let version = entry.version();
         for (instance, loaded) in version.iter().flat_map(|version| &version.programs) {
             if !fused.contains(&loaded.id) {
                 names.insert(loaded.id, vec![format!("{}/{}", entry.name, instance.program)]);

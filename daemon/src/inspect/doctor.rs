@@ -8,20 +8,23 @@ use bpfapp_api::{
 };
 use bpfapp_object::map_type_name;
 use libbpf_rs::{MapType, ProgramHandle, ProgramType};
-use libbpf_sys::{BPF_MAP_TYPE_ARENA, BPF_PROG_TYPE_NETFILTER, BPF_TCX_EGRESS, BPF_TCX_INGRESS};
+use libbpf_sys::{BPF_MAP_TYPE_ARENA, BPF_PROG_TYPE_NETFILTER, BPF_TCX_INGRESS};
 
-use crate::{context::Context, network::Namespace, sys};
+use crate::{
+    attach::features::{has_bpf_lsm, has_probes},
+    context::Context,
+    network::Namespace,
+    sys,
+};
 
 const LOOPBACK: u32 = 1;
 
 pub fn diagnose(context: &Context) -> Diagnosis {
-    let (read, exists) =
-        (|path| fs::read_to_string(path).unwrap_or_default(), |path| Path::new(path).exists());
     let features = [
-        ("btf", exists("/sys/kernel/btf/vmlinux")),
-        ("kprobes", exists("/sys/bus/event_source/devices/kprobe")),
-        ("uprobes", exists("/sys/bus/event_source/devices/uprobe")),
-        ("bpf_lsm", read("/sys/kernel/security/lsm").split(',').any(|lsm| lsm.trim() == "bpf")),
+        ("btf", Path::new("/sys/kernel/btf/vmlinux").exists()),
+        ("kprobes", has_probes("kprobe")),
+        ("uprobes", has_probes("uprobe")),
+        ("bpf_lsm", has_bpf_lsm() == Some(true)),
         ("tcx", sys::programs_on_interface(LOOPBACK, BPF_TCX_INGRESS).is_ok()),
     ];
     let program_types = (1..=BPF_PROG_TYPE_NETFILTER)
@@ -31,7 +34,7 @@ pub fn diagnose(context: &Context) -> Diagnosis {
         (map_type_name(kind).into(), MapType::from(kind).is_supported().unwrap_or(false))
     });
     Diagnosis {
-        kernel: read("/proc/sys/kernel/osrelease").trim().into(),
+        kernel: fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into(),
         features: features.into_iter().map(|(name, has)| (name.into(), has)).collect(),
         program_types: program_types.collect(),
         map_types: map_types.collect(),
@@ -81,13 +84,11 @@ fn in_our_place(context: &Context) -> Option<Vec<ForeignProgram>> {
 
 /// In running order: TCX comes before the filters of a qdisc.
 fn programs(namespace: &Namespace, ifindex: u32, hook: NetworkHook) -> Vec<u32> {
+    let mut ids = namespace.programs(ifindex, hook).unwrap_or_default();
     if hook == NetworkHook::Xdp {
-        return Vec::from_iter(namespace.xdp_program(ifindex).ok().flatten().map(|(id, _)| id));
+        return ids;
     }
-    let egress = hook == NetworkHook::Egress;
-    let side = if egress { BPF_TCX_EGRESS } else { BPF_TCX_INGRESS };
-    let mut ids = namespace.enter(|| sys::programs_on_interface(ifindex, side)).unwrap_or_default();
-    let filters = namespace.filters(ifindex, egress).unwrap_or_default();
+    let filters = namespace.filters(ifindex, hook == NetworkHook::Egress).unwrap_or_default();
     ids.extend(filters.iter().map(|filter| filter.program).filter(|id| *id != 0));
     ids
 }

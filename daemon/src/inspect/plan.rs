@@ -26,7 +26,7 @@ pub fn of_call(context: &Context, name: &Name, call: &Call) -> Result<Plan, Erro
 
 /// With no `candidate`, the application is not to run.
 fn plan(context: &Context, name: &Name, candidate: Option<Candidate>) -> Result<Plan, Fault> {
-    let version = context.board.get(name).and_then(|entry| entry.report.lock().version.clone());
+    let version = context.board.get(name).and_then(|entry| entry.version());
     let old = version.as_ref().map(|version| version.application());
     let outline = |action: &str, message: &str| Plan {
         name: name.to_string(),
@@ -69,7 +69,7 @@ fn plan(context: &Context, name: &Name, candidate: Option<Candidate>) -> Result<
         plan.programs.push(step(name, action, relinks.then_some("its links change")));
     }
     for name in BTreeSet::from_iter(both().flat_map(|one| one.maps.keys())) {
-        let entries = |one: &Application| Some(one.maps.get(name)?.entries.as_ref()?.digest);
+        let entries = |one: &Application| one.entries_digest(name);
         let action = match build.fate(name) {
             None => "drop",
             Some(Fate::Keep) => "keep",

@@ -11,7 +11,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{context::Context, events::off_thread, sys};
+use crate::{commands::off_thread, context::Context, sys};
 
 const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 8192;

@@ -36,7 +36,7 @@ fn render(context: &Context) -> String {
     );
     for entry in &entries {
         add_status(&mut page, &context.observe(entry));
-        let version = entry.report.lock().version.clone();
+        let version = entry.version();
         version.inspect(|version| maps::add(&mut page, version, context));
     }
     for (application, map, counts) in context.records.counts() {
@@ -84,8 +84,7 @@ fn add_status(page: &mut Page, status: &Status) {
     let enforced = status.enforced.into();
     page.add("bpfapp_application_enforced", Gauge, help, &labels([application]), enforced);
     for state in LINK_STATES {
-        let links = status.programs.iter().flat_map(|program| &program.links);
-        let count = links.filter(|link| link.state == state).count() as f64;
+        let count = status.links().filter(|link| link.state == state).count() as f64;
         let labels = labels([application, ("state", &state.to_string())]);
         page.add("bpfapp_application_links", Gauge, "Links, by state.", &labels, count);
     }

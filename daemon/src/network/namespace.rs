@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use bpfapp_api::XdpMode;
+use bpfapp_api::{NetworkHook, XdpMode};
 use nix::{
     sched::{CloneFlags, setns},
     sys::statfs::{CGROUP2_SUPER_MAGIC, statfs},
@@ -37,6 +37,14 @@ fn home() -> io::Result<&'static (File, u64)> {
 }
 
 impl Namespace {
+    /// The programs on an XDP or TCX hook, whoever attached them, in running order.
+    pub fn programs(&self, ifindex: u32, hook: NetworkHook) -> io::Result<Vec<u32>> {
+        match hook {
+            NetworkHook::Xdp => Ok(Vec::from_iter(self.xdp_program(ifindex)?.map(|(id, _)| id))),
+            tc => self.enter(|| sys::programs_on_interface(ifindex, sys::tcx_side(tc))),
+        }
+    }
+
     /// `path` is the namespace's file, or a pod's cgroup. `None` if it is neither, or not yet.
     pub fn open(path: Option<&Path>) -> io::Result<Option<Self>> {
         let Some(path) = path else {

@@ -112,9 +112,7 @@ impl Records {
         let entry = context.board.get(&name).ok_or_else(|| no_such_application(&name))?;
         // A pass that replaces this version follows the new one only once we are listed.
         let mut state = context.records.0.lock();
-        let version = entry.report.lock().version.clone();
-        let version = version
-            .ok_or_else(|| Error::NoSuchMap(format!("{name} is not loaded, so it has no maps")))?;
+        let version = entry.version_with_maps()?;
         let client = Arc::new(Client::new(name.clone(), map, options));
         let (theirs, delivery) = (client.clone().connect())
             .map_err(|error| Error::Failed(format!("cannot make a socket: {error}")))?;
@@ -144,7 +142,7 @@ impl Records {
     pub fn audit(&self, context: &Context) {
         let suspects: Vec<_> = self.0.lock().readers.values().filter_map(Reader::audit).collect();
         let refusals: Vec<_> =
-            suspects.iter().filter_map(|map| Some((map.id, rivals::refusal(map)?))).collect();
+            suspects.iter().filter_map(|map| Some((map.id, rivals::other_readers(map)?))).collect();
         let mut state = self.0.lock();
         let State { readers, followed } = &mut *state;
         let mut retired = Vec::new();

@@ -135,7 +135,9 @@ impl Reader {
                 }
             }
             Entry::Vacant(place) => {
-                if let Some(rival) = (!sink.is_forced()).then(|| rivals::refusal(map)).flatten() {
+                if let Some(rival) =
+                    (!sink.is_forced()).then(|| rivals::other_readers(map)).flatten()
+                {
                     return Err(refusal(&rival));
                 }
                 let started = Self::start(map, sink);

@@ -11,7 +11,7 @@ use super::buffer::is_ring;
 use crate::version::PinnedMap;
 
 /// Names the processes that read `map`, if any does.
-pub fn refusal(map: &PinnedMap) -> Option<String> {
+pub fn other_readers(map: &PinnedMap) -> Option<String> {
     let own = std::process::id();
     let mut rivals = Vec::new();
     for process in fs::read_dir("/proc").ok()?.flatten() {

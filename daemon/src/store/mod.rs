@@ -21,7 +21,6 @@ use crate::{
     disk,
     format::{self, FORMAT},
     maps::Declared,
-    pins::entries,
 };
 
 /// An application and the digest that names it.
@@ -218,7 +217,7 @@ impl Store {
 
     /// The applications that have left a version here.
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        let names = self.versions().into_iter().flat_map(|directory| entries(directory));
+        let names = self.versions().into_iter().flat_map(|directory| disk::names_in(directory));
         BTreeSet::from_iter(names.filter_map(|name| name.parse().ok())).into_iter()
     }
 

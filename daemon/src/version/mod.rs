@@ -2,6 +2,7 @@
 
 mod build;
 mod entries;
+mod globals;
 mod plan;
 mod recover;
 pub mod sharing;
@@ -24,10 +25,13 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 pub use plan::Fate;
 
 use crate::{
+    disk,
     pins::{self, escape},
     store::{Record, Store},
     sys,
 };
+
+const RECORD: &str = "record";
 
 /// A program as the kernel loads it. One that is verified against its target is loaded once for each.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -147,7 +151,7 @@ impl Version {
     }
 
     pub fn map_pin(&self, name: &str) -> PathBuf {
-        self.directory.join("maps").join(escape(name))
+        map_pin_in(&self.directory, name)
     }
 
     /// A program array empties with its last pin, so each has a second that nobody else knows of.
@@ -182,18 +186,17 @@ impl Version {
 
     /// Holds its links, but for those of XDP and TC, which belong to their hooks.
     pub fn links_directory(&self) -> PathBuf {
-        self.directory.join("links")
+        links_in(&self.directory)
     }
 
     /// Marks the directory as a finished version. The generation comes last.
     fn seal(&self, store: &Store) -> io::Result<()> {
         let record = store.record_path(self.record.digest);
-        for (name, target) in
-            [("record", record), ("generation", self.generation.to_string().into())]
+        for (name, target) in [(RECORD, record), ("generation", self.generation.to_string().into())]
         {
             let link = self.directory.join(name);
             if fs::read_link(&link).ok().as_ref() != Some(&target) {
-                pins::remove(&link)?;
+                disk::remove_tree(&link)?;
                 symlink(target, link)?;
             }
         }
@@ -215,29 +218,42 @@ impl Version {
     }
 }
 
+/// The link to the record that the version in `directory` was built from.
+pub fn record_in(directory: &Path) -> PathBuf {
+    directory.join(RECORD)
+}
+
+pub fn links_in(directory: &Path) -> PathBuf {
+    directory.join("links")
+}
+
+fn map_pin_in(directory: &Path, name: &str) -> PathBuf {
+    directory.join("maps").join(escape(name))
+}
+
 /// Unloads the version in `directory`, which no network hook runs any longer.
 pub fn retire(directory: &Path) -> io::Result<()> {
     if directory.symlink_metadata().is_err() {
         return Ok(());
     }
-    pins::remove(&directory.join("generation"))?;
-    unpin_links(&directory.join("links"), |_| false)?;
+    disk::remove_tree(&directory.join("generation"))?;
+    unpin_links(&links_in(directory), |_| false)?;
     // A program array empties with its last pin, even under a program that is still running.
     if directory.join("spares").exists() {
         sys::wait_for_running_programs();
     }
-    pins::remove(directory)
+    disk::remove_tree(directory)
 }
 
 /// Detaches the links in `directory` that `keep` does not want.
 pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
     let mut ending = Vec::new();
-    for name in pins::entries(directory).into_iter().filter(|name| !keep(name)) {
+    for name in disk::names_in(directory).into_iter().filter(|name| !keep(name)) {
         let pin = directory.join(name);
         if is_last_pin(&pin) {
             ending.extend(sys::open_pin(&pin).and_then(|link| sys::id_of(&link)));
         }
-        pins::remove(&pin)?;
+        disk::remove_tree(&pin)?;
     }
     // The kernel lets go of a pin's link a little later, or never if another tool holds it too.
     for _ in 0..500 {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bpfapp_api::{Application, Fault, OnChange};
 use bpfapp_object::{Map, Object, Role, map_type_name};
-use libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY;
 
 use super::{Instance, PinnedMap, Version};
 
@@ -55,7 +54,7 @@ pub fn plan(
 ) -> Result<Plan, Fault> {
     // These hold what the programs were verified with, or the programs themselves.
     let is_part_of_code =
-        |map: &&Map| map.role == Role::ReadOnlyData || is_filled_program_array(map);
+        |map: &&Map| map.role == Role::ReadOnlyData || map.is_filled_program_array();
     let mut maps = BTreeMap::new();
     for map in object.maps.iter().filter(|map| !is_part_of_code(map)) {
         let own = || fate(application, object, map, old, reverting);
@@ -85,7 +84,7 @@ pub fn plan(
             && constants(old.application(), object).eq(constants(application, object))
             && maps.values().all(|fate| *fate == Fate::Keep)
             && object.maps.iter().all(|map| old.maps.contains_key(&map.name))
-            && !(loads_more && object.maps.iter().any(is_filled_program_array))
+            && !(loads_more && object.maps.iter().any(Map::is_filled_program_array))
             && (object.maps.iter().filter(is_part_of_code))
                 .all(|map| size_in(old.application(), map) == size_in(application, map))
     });
@@ -101,10 +100,6 @@ pub fn plan(
 
 fn size_in(application: &Application, map: &Map) -> Option<u32> {
     application.maps.get(&map.name)?.max_entries
-}
-
-fn is_filled_program_array(map: &Map) -> bool {
-    map.map_type == BPF_MAP_TYPE_PROG_ARRAY && !map.slots.is_empty()
 }
 
 fn constants<'a>(
@@ -193,7 +188,7 @@ fn fate(
         return Ok(Fate::New);
     }
     let changes = match old.object.and_then(|object| Some((object, object.map(&map.name)?))) {
-        Some((_, old_map)) if is_filled_program_array(old_map) => return Ok(Fate::New),
+        Some((_, old_map)) if old_map.is_filled_program_array() => return Ok(Fate::New),
         Some((old_object, old_map)) => {
             let old_size = size_in(old.version.application(), map);
             changes((old_object, old_map, old_size), (object, map, options.max_entries))

@@ -12,8 +12,9 @@ use bpfapp_object::Kind;
 use libbpf_rs::MapInfo;
 use tracing::warn;
 
-use super::{Instance, Loaded, PinnedMap, Version};
+use super::{Instance, Loaded, PinnedMap, Version, record_in};
 use crate::{
+    disk,
     hooks::Member,
     pins::{self, Pinned},
     store::{Record, Store},
@@ -40,7 +41,7 @@ impl Version {
         if is_lost && members.is_empty() {
             return Ok(None);
         }
-        let (record, certain) = match store.record_at(&directory.join("record")) {
+        let (record, certain) = match store.record_at(&record_in(&directory)) {
             Ok(record) => (record, true),
             Err(error) if pins::is_shortage(&error) => return Err(error),
             Err(error) => {
@@ -63,12 +64,12 @@ impl Version {
 
     /// Whether the pins were built from the record with this digest, even if that has been lost.
     pub fn was_built_from(&self, digest: Digest) -> bool {
-        fs::read_link(self.directory.join("record"))
+        fs::read_link(record_in(&self.directory))
             .is_ok_and(|record| record.ends_with(digest.to_string()))
     }
 
     pub(super) fn read_pins(&mut self) -> io::Result<()> {
-        for entry in pins::entries(&self.directory.join("maps")) {
+        for entry in disk::names_in(&self.directory.join("maps")) {
             if let Some(name) = pins::unescape(&entry)
                 && let Some(map) = Pinned::Map.open(&self.map_pin(&name))?
             {
@@ -93,7 +94,7 @@ impl Version {
     fn reclaim_maps(&mut self) -> io::Result<()> {
         let mut used = Vec::new();
         let programs = self.directory.join("programs");
-        for entry in pins::entries(&programs) {
+        for entry in disk::names_in(&programs) {
             if let Some(program) = Pinned::Program.open(&programs.join(entry))? {
                 used.extend(sys::maps_of(&program)?);
             }
@@ -122,7 +123,7 @@ impl Version {
         let facts = PinnedMap::of(map)?;
         if self.has_emptied(name, &facts)? {
             self.maps.remove(name);
-            return pins::remove(&self.map_pin(name));
+            return disk::remove_tree(&self.map_pin(name));
         }
         warn!("the pin of map {name} was lost: pinned again");
         self.maps.insert(name.into(), facts);
@@ -166,10 +167,10 @@ impl Version {
             warn!("{} was removed by another tool", pin.display());
             match open(id) {
                 Ok(_) if pin.starts_with(self.directory.join("maps")) && emptied.contains(&id) => {
-                    pins::remove(&pin)?
+                    disk::remove_tree(&pin)?
                 }
                 Ok(object) => pins::replace(&object, &pin)?,
-                Err(error) if error.kind() == io::ErrorKind::NotFound => pins::remove(&pin)?,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => disk::remove_tree(&pin)?,
                 Err(error) => return Err(error),
             }
         }

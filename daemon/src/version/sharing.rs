@@ -11,6 +11,7 @@ use bpfapp_object::{Map, Object};
 use super::{PinnedMap, Version};
 use crate::{
     context::Context,
+    disk,
     pins::{self, Pinned, Pins, escape},
 };
 
@@ -140,14 +141,14 @@ fn held_by(
     let directory = context.pins.current(holder);
     loop {
         let generation = Version::generation_in(&directory);
-        let record = match context.store.record_at(&directory.join("record")) {
+        let record = match context.store.record_at(&super::record_in(&directory)) {
             Err(error) if pins::is_shortage(&error) => return Err(error),
             record => record.ok(),
         };
         let name = record.as_ref().and_then(|record| name_in(&record.application));
         let map = name
             .as_ref()
-            .map(|name| Pinned::Map.open(&directory.join("maps").join(escape(name))))
+            .map(|name| Pinned::Map.open(&super::map_pin_in(&directory, name)))
             .transpose()?;
         // The holder may have been upgraded between the two.
         if Version::generation_in(&directory) != generation {
@@ -162,7 +163,7 @@ fn held_by(
 }
 
 pub fn users_of(owner: &Name, pins: &Pins) -> Vec<Name> {
-    let marks = pins::entries(&pins.users(owner)).into_iter();
+    let marks = disk::names_in(&pins.users(owner)).into_iter();
     let mut users: Vec<_> = marks.filter_map(|mark| pins::unescape(&mark)?.parse().ok()).collect();
     users.sort();
     users
@@ -171,7 +172,7 @@ pub fn users_of(owner: &Name, pins: &Pins) -> Vec<Name> {
 /// Removes the marks of the applications that have gone. No pass may run meanwhile.
 pub fn sweep_marks(context: &Context) {
     let directory = context.pins.all_users();
-    for owner in pins::entries(&directory).iter().map(|owner| directory.join(owner)) {
+    for owner in disk::names_in(&directory).iter().map(|owner| directory.join(owner)) {
         let exists = |mark: &std::ffi::OsString| {
             mark.to_str()
                 .and_then(pins::unescape)

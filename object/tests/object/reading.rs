@@ -14,7 +14,7 @@ fn btf_maps_are_read_with_their_slots() {
         [typed.key, typed.value].map(|shape| object.describe(shape)),
         ["__be32", "__u64[2]"]
     );
-    assert_eq!((typed.max_entries, typed.flags, typed.pin_by_name), (1 << 31, 1, true));
+    assert_eq!((typed.max_entries, typed.flags), (1 << 31, 1));
 
     let sized = object.map("sized").unwrap();
     assert_eq!((sized.key.size, sized.value, sized.extra), (0, Shape::untyped(12), 3));
