@@ -37,10 +37,11 @@ impl Members {
             Self { hook: request.hook, images: Vec::new(), modules: Vec::new(), frags: true };
         for (index, member) in request.members.iter().enumerate() {
             let subject = Subject::Member(index);
-            // Its application loads a lost image again, or leaves.
-            let bytes = note::read_by_id(member.image).map_err(|error| Error {
-                cause: crate::Cause::Passing,
-                ..subject.cannot("read its image", error)
+            let bytes = note::read_by_id(member.image).map_err(|error| {
+                // Its application loads a lost image again, or leaves.
+                let is_lost = error.kind() == std::io::ErrorKind::NotFound;
+                let error = subject.cannot("read its image", error);
+                Error { cause: if is_lost { crate::Cause::Passing } else { error.cause }, ..error }
             })?;
             Image::decode(&bytes)
                 .and_then(|image| members.add(image))

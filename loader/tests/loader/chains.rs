@@ -330,11 +330,12 @@ fn what_cannot_be_linked_is_refused_by_index() {
     let pass = member(Hook::Xdp, &plain, "pass_xdp");
 
     let not_a_note = crate::rig::map_id(&plain.map("history"));
-    let images = [plain.image("pass_tc"), plain.image("on_devmap"), not_a_note, u32::MAX >> 1];
-    for image in images {
+    let unfit = [plain.image("pass_tc"), plain.image("on_devmap"), not_a_note]
+        .map(|it| (it, Cause::Refused));
+    for (image, cause) in unfit.into_iter().chain([(u32::MAX >> 1, Cause::Passing)]) {
         let members = vec![pass.clone(), ChainMember { image, ..pass.clone() }, pass.clone()];
         let error = rig.chain(Hook::Xdp, members).unwrap_err();
-        assert_eq!((error.subject, error.cause), (Subject::Member(1), Cause::Refused));
+        assert_eq!((error.subject, error.cause), (Subject::Member(1), cause));
     }
     let callers = vec![member(Hook::Xdp, &tail, "tail_call_xdp"); 34];
     assert_eq!(rig.chain(Hook::Xdp, callers).unwrap_err().subject, Subject::Member(33));

@@ -74,11 +74,12 @@ struct Footprint {
 
 struct Scene {
     wires: [Wire; 2],
-    tripwire: Tripwire,
     way: Way,
     /// The size of our `hits`, and of no other test's. A program that leaks keeps one.
     size: u32,
     rig: Rig,
+    /// The daemon dies with it, so it goes last.
+    tripwire: Tripwire,
 }
 
 impl Scene {
