@@ -8,6 +8,7 @@ pub mod images;
 pub mod kubernetes;
 pub mod maps;
 pub mod packets;
+pub mod pods;
 pub mod scale;
 pub mod upgrade;
 pub mod veth;

@@ -59,6 +59,8 @@ enum Group {
     Images,
     /// From `kubectl apply` to enforced and reported; memory; writes to the API
     Kubernetes,
+    /// From a pod's sandbox to its link, on an empty node and on a full one
+    Pods,
 }
 
 fn main() -> Result<()> {
@@ -87,6 +89,7 @@ fn main() -> Result<()> {
             Group::Maps => groups::maps::run(&daemon, sampler, options.entries),
             Group::Images => groups::images::run(&daemon, sampler),
             Group::Kubernetes => groups::kubernetes::run(sampler),
+            Group::Pods => groups::pods::run(sampler),
             Group::Chains => groups::chains::run(&daemon, sampler),
         };
         println!("{}", table.inspect_err(|_| daemon.print_log_tail())?);
