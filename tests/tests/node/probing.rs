@@ -57,6 +57,9 @@ pub fn a_probe_with_no_container_is_in_the_nodes_own_files(cluster: &Cluster) {
     cluster.kubectl("wait --for condition=Success clusterbpfapplication/on-node");
     cluster.shell("mkfifo /tmp/one /tmp/two");
     assert_eq!(calls(cluster, "on-node"), 2);
+    let status =
+        cluster.kubectl("-n bpfapp exec daemonset/bpfapp-node -c daemon -- bpfappctl status");
+    assert!(status.contains("k8s_on-node"), "{status}");
 }
 
 /// 0 until it is loaded.
