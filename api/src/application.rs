@@ -14,7 +14,7 @@ use crate::{
     tree::{Field, Node},
 };
 
-pub(crate) const PROGRAM_KEYS: &[&str] = &["links"];
+pub(crate) const PROGRAM_KEYS: &[&str] = &["links", "load_for"];
 
 /// All that is needed to run an application. The store keeps this as JSON, so a new field needs a
 /// default.
@@ -48,7 +48,7 @@ pub struct Application {
 pub struct Program {
     pub origin: Origin,
     pub kind: Kind,
-    /// What the program's section says after its first slash.
+    /// What the program's section says after its first slash, unless it has `load_for`.
     pub section_target: Option<String>,
     /// Whether it can take packets that span several buffers.
     pub frags: bool,
@@ -252,7 +252,12 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
     let links = fields
         .read("links", |links| links.each(|link| Link::read(link.node, found, &bytecode.object)))?;
     let links = links.unwrap_or_default();
-    if found.kind.is_loaded_for_target() && found.target.is_none() && links.is_empty() {
+    let load_for = fields.read("load_for", |field| match field.text()? {
+        name if found.kind.is_loaded_for_target() && !name.is_empty() => Ok(name.to_owned()),
+        _ => Err(field.expected("the target of an fentry, fexit, fmod_ret, tp_btf or LSM program")),
+    })?;
+    let section_target = load_for.or(found.target.clone());
+    if found.kind.is_loaded_for_target() && section_target.is_none() && links.is_empty() {
         return Err(node.origin.fault(format!(
             "the kernel loads each {} program for one target, and {name} names none\n  \
              add: links = [{{ {key} = \"NAME\" }}]",
@@ -264,7 +269,7 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
             },
         )));
     }
-    Ok(Program::new(&node.origin, found, links))
+    Ok(Program { section_target, ..Program::new(&node.origin, found, links) })
 }
 
 fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault> {

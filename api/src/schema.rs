@@ -67,7 +67,14 @@ fn bytecode_key(key: &str) -> Meaning {
 }
 
 fn program_key(key: &str) -> Meaning {
-    (key == "links").then(|| (one_or_list(link()), "Where to attach it."))
+    Some(match key {
+        "links" => (one_or_list(link()), "Where to attach it."),
+        "load_for" => (
+            text(),
+            "The target that an fentry program, or the like, is loaded for while it has no links.",
+        ),
+        _ => return None,
+    })
 }
 
 /// Only the object knows a program's kind, so a link passes if its keys suit some kind.

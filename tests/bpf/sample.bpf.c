@@ -1,5 +1,5 @@
 /* The programs and globals that bpfman-operator's samples name. The network programs stamp
- * GLOBAL_u8, and the others do nothing. */
+ * GLOBAL_u8. */
 #include "frame.h"
 
 const volatile __u8 GLOBAL_u8 = 7;
@@ -12,13 +12,25 @@ const volatile __u32 GLOBAL_u32;
 		return 0;   \
 	}
 
-IDLE("kprobe", kprobe_test)
-IDLE("kretprobe", kretprobe_test)
 IDLE("tracepoint", tracepoint_test)
 IDLE("uprobe", uprobe_test)
 IDLE("uretprobe", uretprobe_test)
-IDLE("fentry/do_unlinkat", fentry_test)
-IDLE("fexit/do_unlinkat", fexit_test)
+
+/* Each becomes 1 once its program has run. */
+__u32 fired[4];
+
+#define MARK(section, name, slot) \
+	SEC(section)              \
+	int name(void *ctx)       \
+	{                         \
+		fired[slot] = 1;  \
+		return 0;         \
+	}
+
+MARK("kprobe", kprobe_test, 0)
+MARK("kretprobe", kretprobe_test, 1)
+MARK("fentry/do_unlinkat", fentry_test, 2)
+MARK("fexit", fexit_test, 3)
 
 /* The frames of a real connection are left as they are. */
 SEC("xdp")

@@ -47,7 +47,7 @@ pub struct Surroundings {
 pub struct Template {
     application: Key,
     generation: i64,
-    /// The drop-in's `bytecode`, `globals` and `maps`.
+    /// The drop-in, less its description and its links.
     rest: Value,
     programs: BTreeMap<String, Vec<Link>>,
     /// The files that it names, in the application's folder.
@@ -88,11 +88,13 @@ impl Template {
         {
             return Err(format!("a namespaced application cannot let {other} mount its maps"));
         }
-        let mut programs = BTreeMap::new();
+        let (mut programs, mut unlinked) = (BTreeMap::new(), BTreeMap::new());
         for program in &spec.programs {
             let name = &program.name;
             let links =
                 builder.links(program).map_err(|cause| format!("program {name}: {cause}"))?;
+            let block = program.fentry.as_ref().or(program.fexit.as_ref());
+            unlinked.insert(name, json!({ "load_for": block.map(|block| &block.function) }));
             if programs.insert(name.clone(), links).is_some() {
                 return Err(format!(
                     "program {name} is listed twice\n  give one entry all its links"
@@ -100,8 +102,9 @@ impl Template {
             }
         }
         let (bytecode, maps) = (builder.bytecode(spec)?, builder.maps(spec)?);
-        let rest =
-            to_json(&json!({ "bytecode": bytecode, "globals": globals(spec)?, "maps": maps }));
+        let rest = to_json(&json!({
+            "bytecode": bytecode, "globals": globals(spec)?, "maps": maps, "programs": unlinked,
+        }));
         let files = builder.files.keys().cloned().collect();
         let template = Self { application: application.clone(), generation, rest, programs, files };
         Ok((template, builder.files))
@@ -129,7 +132,7 @@ impl Template {
             let mut seen = BTreeSet::new();
             let all = links.iter().flat_map(|link| pods::expand(link, application, pods));
             let distinct: Vec<_> = all.filter(|link| seen.insert(link.to_string())).collect();
-            drop_in["programs"][name] = json!({ "links": distinct });
+            drop_in["programs"][name]["links"] = distinct.into();
         }
         let text = toml::to_string(&to_toml(drop_in)?).map_err(|error| error.to_string())?;
         Ok(format!("{HEADER}{text}"))

@@ -66,6 +66,7 @@ fn kernel_probes_take_their_function_from_the_link_or_from_the_block() {
         let found =
             drop_in(None, json!({ "programs": [{ "name": "a", block: declared }] })).unwrap();
         assert_eq!(found["programs"]["a"]["links"], expected);
+        assert_eq!(found["programs"]["a"]["load_for"], declared["function"]);
     }
 }
 

@@ -1,5 +1,7 @@
 //! bpfman-operator's own CRDs and samples, from the directory that `BPFAPP_UPSTREAM` names.
 
+mod in_guest;
+
 use std::{env, path::PathBuf, time::Duration};
 
 use bpfapp_tests::{kubernetes::*, registry::Registry, *};
@@ -12,6 +14,20 @@ fn upstream(part: &str) -> PathBuf {
     let path = PathBuf::from(env::var_os("BPFAPP_UPSTREAM").unwrap_or_default()).join(part);
     assert!(path.exists(), "no {}: set BPFAPP_UPSTREAM", path.display());
     path
+}
+
+fn sample(cluster: &Cluster, name: &str) -> Value {
+    let path = upstream(&format!("samples/bpfman.io_v1alpha1_{name}.yaml"));
+    cluster.kubectl(&format!("create --dry-run=client -o json -f {}", path.display())).json()
+}
+
+/// The controller installs our CRDs, unless theirs are there.
+fn start(with_upstream_crds: bool) -> Cluster {
+    let plane = ControlPlane::start();
+    if with_upstream_crds {
+        plane.kubectl(&format!("create -f {}", upstream("crds").display())).succeeds();
+    }
+    Cluster::install(plane, "--without-crds")
 }
 
 #[test]
@@ -34,13 +50,7 @@ fn every_sample_applies_to_our_crds_and_loses_no_field() {
 }
 
 fn the_samples_run(with_upstream_crds: bool) {
-    let plane = ControlPlane::start();
-    let definitions = || plane.api.list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions");
-    if with_upstream_crds {
-        plane.kubectl(&format!("create -f {}", upstream("crds").display())).succeeds();
-        assert_eq!(definitions().len(), 4);
-    }
-    let cluster = Cluster::install(plane, "--without-crds");
+    let cluster = start(with_upstream_crds);
     let [node] = cluster.nodes(["a"]);
     let slice = Cgroup::slice();
     cluster.namespace("acme", true);
@@ -76,10 +86,7 @@ fn the_samples_run(with_upstream_crds: bool) {
         }),
     ];
     for (file, check) in checks {
-        let path = upstream(&format!("samples/bpfman.io_v1alpha1_{file}.yaml"));
-        let mut sample = cluster
-            .kubectl(&format!("create --dry-run=client -o json -f {}", path.display()))
-            .json();
+        let mut sample = sample(&cluster, file);
         sample["spec"]["byteCode"]["image"]["url"] = image.as_str().into();
         let programs = sample["spec"]["programs"].as_array_mut().unwrap();
         programs.retain(|program| !IN_GUEST.iter().any(|kind| program["type"] == *kind));
