@@ -14,7 +14,7 @@ use crate::{
     tree::{Field, Node},
 };
 
-pub(crate) const PROGRAM_KEYS: &[&str] = &["links", "load_for"];
+pub(crate) const PROGRAM_KEYS: &[&str] = &["links", "load_for", "type"];
 
 /// All that is needed to run an application. The store keeps this as JSON, so a new field needs a
 /// default.
@@ -249,6 +249,7 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
     let found = (bytecode.object.program(name))
         .ok_or_else(|| not_in_object("program", name, node, bytecode, &programs_of(bytecode)))?;
     let fields = node.fields(format_args!("program {name}"), PROGRAM_KEYS)?;
+    fields.read("type", |field| check_type(field, found))?;
     let links = fields
         .read("links", |links| links.each(|link| Link::read(link.node, found, &bytecode.object)))?;
     let links = links.unwrap_or_default();
@@ -270,6 +271,21 @@ fn program(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Program, Faul
         )));
     }
     Ok(Program { section_target, ..Program::new(&node.origin, found, links) })
+}
+
+fn check_type(field: Field<'_, '_>, found: &bpfapp_object::Program) -> Result<(), Fault> {
+    let known: Vec<_> = Kind::KNOWN.iter().map(|kind| (kind.as_str(), kind)).collect();
+    let origin = &field.node.origin;
+    let allowed = field.each(|item| item.choice(&known))?;
+    if allowed.contains(&&found.kind) {
+        return Ok(());
+    }
+    Err(origin.fault(format!(
+        "program {} has the type {}\n  it may have: {}",
+        found.name,
+        found.kind,
+        choices(allowed.into_iter())
+    )))
 }
 
 fn global(name: &str, node: &Node, bytecode: &Bytecode) -> Result<Global, Fault> {

@@ -73,6 +73,10 @@ fn program_key(key: &str) -> Meaning {
             text(),
             "The target that an fentry program, or the like, is loaded for while it has no links.",
         ),
+        "type" => (
+            one_or_list(choice(Kind::KNOWN.iter().map(Kind::as_str))),
+            "The types that it may have in the object.",
+        ),
         _ => return None,
     })
 }

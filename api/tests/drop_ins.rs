@@ -191,3 +191,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_program_must_have_one_of_its_declared_types() {
+    let typed = |types| bind("firewall", &[&format!("programs.firewall.type = {types}")]);
+    assert!(typed("'xdp'").is_ok() && typed("['tc', 'xdp']").is_ok());
+    let fault = typed("['tc', 'uprobe']").unwrap_err().message;
+    assert!(
+        fault.ends_with("program firewall has the type xdp\n  it may have: tc, uprobe"),
+        "{fault}"
+    );
+    assert!(typed("'xpd'").unwrap_err().message.contains("xpd"));
+}
