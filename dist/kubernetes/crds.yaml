@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    bpfapp.org/digest: 9ed8be361ba16d84c8001c09
+    bpfapp.org/digest: bdd753da5a58eeeccc94eaef
   labels:
     app.kubernetes.io/managed-by: bpfapp
   name: clusterbpfapplications.bpfman.io
@@ -1081,6 +1081,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              entriesFrom:
+                description: >-
+                  The ConfigMaps that hold the entries of this generation, and of earlier ones
+                  that still run.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      description: A namespaced application can name only its own, which is the default.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               nodes:
                 properties:
                   failed:
@@ -2036,7 +2051,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    bpfapp.org/digest: a3c520646f0720aa331d51ee
+    bpfapp.org/digest: 42ccddac5e3977620ad54219
   labels:
     app.kubernetes.io/managed-by: bpfapp
   name: bpfapplications.bpfman.io
@@ -3113,6 +3128,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              entriesFrom:
+                description: >-
+                  The ConfigMaps that hold the entries of this generation, and of earlier ones
+                  that still run.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      description: A namespaced application can name only its own, which is the default.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               nodes:
                 properties:
                   failed:

@@ -45,6 +45,7 @@ rules:
   - clusterbpfapplicationstates
   - bpfapplicationstates
   verbs:
+  - get
   - list
   - watch
   - create
@@ -66,6 +67,12 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,6 +1,6 @@
 //! What is kept of each kind.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use bpfapp_api::Digest;
 use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
@@ -13,7 +13,7 @@ use crate::{
     names::Key,
     resources::{
         self, Labels, TENANT_LABEL,
-        spec::Spec,
+        spec::{Reference, Spec},
         status::{Condition, Load},
     },
 };
@@ -62,6 +62,8 @@ pub struct Application {
     pub deleted: Option<Timestamp>,
     /// bpfman-operator's CRDs let through some that cannot be read.
     pub spec: Result<Spec, String>,
+    /// As in its status.
+    pub entries_from: BTreeSet<Reference>,
     pub reported: Reported,
 }
 
@@ -77,6 +79,7 @@ impl Slim for Application {
                 Value::Null => Err("the spec is missing, or is nested too deeply".into()),
                 spec => Spec::deserialize(spec).map_err(|error| format!("invalid spec: {error}")),
             },
+            entries_from: read(&data["status"]["entriesFrom"]),
             reported: Reported::of(&data["status"]),
         }
     }
@@ -101,6 +104,7 @@ pub struct State {
     /// The generation that the node may take, and since when.
     pub turn: Option<(i64, Timestamp)>,
     pub load: Option<Load>,
+    pub running_generation: Option<i64>,
     pub update_count: i64,
     pub reported: Reported,
 }
@@ -124,6 +128,7 @@ impl Slim for State {
             deleted: metadata.deletion_timestamp.map(|time| time.0),
             turn: notes.remove(resources::TURN_ANNOTATION).and_then(turn),
             load: read(&data["status"]["appLoadStatus"]),
+            running_generation: read(&data["status"]["runningGeneration"]),
             update_count: read(&data["status"]["updateCount"]),
             reported: Reported::of(&data["status"]),
         }

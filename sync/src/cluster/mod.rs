@@ -1,6 +1,7 @@
 //! Talking to the API server.
 
 mod cache;
+mod events;
 mod kinds;
 mod object;
 

@@ -79,6 +79,8 @@ pub fn members<'a>(
 enum Standing<'a> {
     Ready,
     Skipped,
+    /// Skipped, with no word that it runs this generation or need not.
+    Unheard(&'a str),
     Pending(&'a str),
     Failed(&'a str),
 }
@@ -88,77 +90,99 @@ impl<'a> Member<'a> {
         matches!(self.answer, Some((_, Load::Queued, _)))
     }
 
-    /// It has had its turn, and has not come through yet.
-    pub fn is_changing(&self) -> bool {
-        self.is_selected
-            && self.turn.is_some()
-            && !matches!(self.answer, Some((Verdict::Success, ..)))
+    pub fn awaits_turn(&self) -> bool {
+        self.is_queued() && self.turn.is_none()
     }
 
-    fn standing(&self, is_past: &impl Fn(Timestamp) -> bool) -> Standing<'a> {
+    /// It has had its turn, and has not come through yet.
+    pub fn is_changing(&self) -> bool {
+        self.turn.is_some() && !matches!(self.answer, Some((Verdict::Success, ..)))
+    }
+
+    fn standing(&self, courtesy: Timestamp, is_past: &impl Fn(Timestamp) -> bool) -> Standing<'a> {
         let is_silent = |turn| {
             self.is_dead || ((self.answer.is_none() || self.is_queued()) && is_past(turn + SILENCE))
         };
-        let still_runs = self
-            .state
-            .is_some_and(|(_, state)| state.load.is_some_and(|it| it != Load::NotSelected));
+        let load = self.state.and_then(|(_, state)| state.load);
+        let is_placed = load.is_some_and(|it| {
+            !matches!(it, Load::NotSelected | Load::Held | Load::NoKernelMapping)
+        });
+        let is_in_rollout = self.is_queued() || self.is_changing();
+        let cause = match self.answer {
+            _ if !self.is_selected && !is_in_rollout => "it is being unloaded",
+            Some((.., cause)) => cause,
+            None => "it has not reported on this generation",
+        };
         match self.answer {
-            Some((Verdict::Error, _, cause)) if !self.is_dead || self.is_changing() => {
+            Some((Verdict::Error, _, cause))
+                if self.is_selected || !self.is_dead || self.is_changing() =>
+            {
                 Standing::Failed(cause)
             }
             _ if self.is_changing() && self.turn.is_some_and(is_silent) => {
                 Standing::Failed("it has fallen silent since its turn in the rollout")
             }
-            _ if self.is_dead => Standing::Skipped,
-            _ if !self.is_selected && still_runs && !self.is_gated => {
-                Standing::Pending("it is being unloaded")
-            }
-            _ if !self.is_selected => Standing::Skipped,
-            Some((Verdict::Success, Load::Loaded, _)) => Standing::Ready,
-            Some((Verdict::Success, ..)) => Standing::Skipped,
+            _ if !self.is_selected && (self.is_dead || !is_placed) => Standing::Skipped,
+            _ if self.is_dead => Standing::Unheard("it is not Ready"),
+            Some((Verdict::Success, Load::Loaded, _)) if self.is_selected => Standing::Ready,
+            Some((Verdict::Success, ..)) if self.is_selected => Standing::Skipped,
             // In a rollout it waits for others, or they for it.
-            _ if self.is_gated && !self.is_queued() && !self.is_changing() => Standing::Skipped,
-            Some((.., cause)) => Standing::Pending(cause),
-            None => Standing::Pending("it has not reported on this generation"),
+            _ if !self.is_gated || is_in_rollout || (is_placed && !is_past(courtesy)) => {
+                Standing::Pending(cause)
+            }
+            _ if self.is_selected => Standing::Unheard(cause),
+            _ => Standing::Skipped,
         }
     }
 }
 
+/// Until `courtesy`, a cordoned or tainted node that has the application is waited for.
 pub fn fold(
     application: &Application,
     members: &[Member<'_>],
+    courtesy: Timestamp,
     is_past: impl Fn(Timestamp) -> bool,
 ) -> Summary {
-    let (mut counts, mut pending, mut failed) = (Counts::default(), Vec::new(), Vec::new());
+    let mut counts = Counts::default();
+    let [mut pending, mut queued, mut unheard, mut failed] = [const { Vec::new() }; 4];
     for member in members {
         counts.selected += i32::from(member.is_selected);
-        match member.standing(&is_past) {
+        match member.standing(courtesy, &is_past) {
             Standing::Ready => counts.ready += 1,
             Standing::Skipped => counts.skipped += i32::from(member.is_selected),
-            // Those that only wait for their turn say least.
-            Standing::Pending(cause) => {
-                pending.push((member.is_queued() && member.turn.is_none(), member.name, cause))
-            }
-            Standing::Failed(cause) => failed.push((false, member.name, cause)),
+            Standing::Unheard(cause) => unheard.push((member.name, cause)),
+            Standing::Pending(cause) if member.awaits_turn() => queued.push((member.name, cause)),
+            Standing::Pending(cause) => pending.push((member.name, cause)),
+            Standing::Failed(cause) => failed.push((member.name, cause)),
         }
     }
-    (counts.pending, counts.failed) = (pending.len() as i32, failed.len() as i32);
-    pending.sort_unstable();
+    counts.skipped += unheard.len() as i32;
+    (counts.pending, counts.failed) = ((pending.len() + queued.len()) as i32, failed.len() as i32);
     let is_halted = application.spec.as_ref().is_ok_and(|it| it.rollout.is_some())
         && members.iter().any(Member::is_queued);
-    let (verdict, lead, nodes) = match (&failed[..], &pending[..]) {
-        ([], []) => {
+    let (verdict, lead, nodes) = match () {
+        () if !failed.is_empty() && is_halted => {
+            (Verdict::Error, "the rollout is halted by", failed)
+        }
+        () if !failed.is_empty() => (Verdict::Error, "it has failed on", failed),
+        () if !pending.is_empty() && is_halted => {
+            (Verdict::Pending, "the rollout waits for", pending)
+        }
+        () if !pending.is_empty() => (Verdict::Pending, "waiting for", pending),
+        () if !queued.is_empty() => (Verdict::Pending, "waiting for", queued),
+        () if counts.ready == 0 && !unheard.is_empty() => {
+            let verdict = if is_past(courtesy) { Verdict::Error } else { Verdict::Pending };
+            (verdict, "no node is known to run it, with no result from", unheard)
+        }
+        () => {
             let message = format!(
                 "it runs as declared on {} of {} selected nodes",
                 counts.ready, counts.selected
             );
             return Summary { verdict: Verdict::Success, message, cause: String::new(), counts };
         }
-        ([], pending) => (Verdict::Pending, "waiting for", pending),
-        (failed, _) if is_halted => (Verdict::Error, "the rollout is halted by", failed),
-        (failed, _) => (Verdict::Error, "it has failed on", failed),
     };
-    let (names, (_, first, cause)) = (list(nodes.iter().map(|(_, name, _)| *name)), nodes[0]);
+    let (names, (first, cause)) = (list(nodes.iter().map(|(name, _)| *name)), nodes[0]);
     Summary {
         verdict,
         message: format!("{lead} {names}\n{first}: {cause}"),

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::Controller;
 use crate::{
-    cluster::{Cache, Cluster, Collection, Object, Slim},
+    cluster::{Application, Cache, Cluster, Collection, Object, Slim},
     manifests::{GRANT, NODE_ACCOUNT},
     names::Key,
-    resources::OURS,
+    resources::{OURS, spec::Reference},
     sources::{Kind, Source},
 };
 
@@ -51,16 +51,34 @@ impl Grants {
 }
 
 impl Controller {
+    /// The status remembers an earlier generation's ConfigMaps while a node runs one. A node's own
+    /// word on which they are would let it read any.
+    pub(super) fn entries_in_use(&self, key: &Key, application: &Application) -> Vec<Reference> {
+        let maps = application.spec.iter().flat_map(|spec| spec.maps.values());
+        let mut used: BTreeSet<_> =
+            maps.filter_map(|map| Some(map.entries_from.as_ref()?.object.clone())).collect();
+        let lags = || {
+            let mut running =
+                self.states_of(key).into_iter().filter_map(|it| it.1.running_generation);
+            running.any(|generation| generation != application.generation)
+        };
+        if !application.entries_from.is_subset(&used) && lags() {
+            used.extend(application.entries_from.iter().cloned());
+        }
+        used.into_iter().collect()
+    }
+
     pub(super) async fn grant(&self) -> Result<()> {
         let Grants { roles, bindings } = &self.grants;
         let present = roles.all().into_iter().chain(bindings.all());
         let mut wanted: BTreeMap<_, BTreeMap<Kind, BTreeSet<_>>> =
             present.map(|(key, _)| (key, BTreeMap::new())).collect();
-        for (key, application) in self.applications.all() {
-            let spec = application.spec.as_ref().ok().filter(|_| self.tenants.admit(&key).is_ok());
-            for Source { kind, key } in
-                spec.map(|spec| Source::all_of(&key, spec)).unwrap_or_default()
-            {
+        let admitted = self.applications.all().filter(|(key, _)| self.tenants.admit(key).is_ok());
+        for (key, application) in admitted {
+            let declared = application.spec.iter().flat_map(|spec| Source::all_of(&key, spec));
+            let in_use = (application.entries_from.iter())
+                .filter_map(|reference| Source::named_by(&key, Kind::ConfigMap, reference).ok());
+            for Source { kind, key } in declared.chain(in_use) {
                 wanted
                     .entry(key.sibling(GRANT))
                     .or_default()

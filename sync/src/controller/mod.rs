@@ -78,7 +78,8 @@ impl Controller {
             Config::default(),
             |key, old, new| {
                 self.wake(key);
-                if Application::differs(old, new) {
+                let [before, now] = [old, new].map(|it| it.map(|it| &it.entries_from));
+                if Application::differs(old, new) || before != now {
                     queue.wake(&Job::Grants);
                 }
             },
@@ -152,8 +153,9 @@ impl Controller {
         self.set_finalizer(key, true).await?;
         let (nodes, states) = (self.nodes.all(), self.states_of(key));
         let members = fold::members(&application, &nodes, &states);
+        let courtesy = self.end_of_courtesy(key, &application);
         let mut summary =
-            fold::fold(&application, &members, |deadline| self.is_past(key, deadline));
+            fold::fold(&application, &members, courtesy, |deadline| self.is_past(key, deadline));
         if let Some(cause) =
             self.tenants.admit(key).err().or(application.spec.as_ref().err().cloned())
         {

@@ -31,16 +31,15 @@ impl Controller {
         };
         let changing = members.iter().filter(|it| it.is_changing()).count();
         // The first few are filled up as the nodes ask for their turns.
-        let is_first =
-            members.iter().filter(|it| it.is_selected && it.turn.is_some()).count() == changing;
+        let is_first = members.iter().filter(|it| it.turn.is_some()).count() == changing;
         if summary.verdict == Verdict::Error || (changing > 0 && !is_first) {
             return Ok(());
         }
-        let room =
-            rollout.max_unavailable.of(summary.counts.selected as usize).saturating_sub(changing);
-        let queued = members
-            .iter()
-            .filter(|it| it.is_selected && it.is_queued() && it.turn.is_none() && !it.is_dead);
+        // Those that the change takes it from count too.
+        let concerned =
+            members.iter().filter(|it| it.is_selected || it.is_queued() || it.turn.is_some());
+        let room = rollout.max_unavailable.of(concerned.count()).saturating_sub(changing);
+        let queued = members.iter().filter(|it| it.awaits_turn() && !it.is_dead);
         let next = queued.filter_map(|member| member.state).take(room);
         let turn = format!("{} {:.0}", application.generation, Timestamp::now());
         let give = async |(key, state): (&Key, &State)| {

@@ -1,22 +1,19 @@
 //! An application's status and its Events.
 
 use anyhow::Result;
-use k8s_openapi::{
-    api::core::v1::Event,
-    jiff::{SignedDuration, Timestamp},
-};
-use serde_json::json;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::{Controller, fold::Summary};
 use crate::{
     cluster::{Application, Sent, to_json},
-    names::{self, Key},
-    resources::status::{ApplicationStatus, Condition, Verdict, abridge},
+    names::Key,
+    resources::status::{ApplicationStatus, Condition, Verdict},
 };
 
 /// Mere progress is written no more often, however many nodes report it: each write goes to them all.
 const PROGRESS: SignedDuration = SignedDuration::from_millis(500);
-const MAX_EVENT_BYTES: usize = 1024;
+/// How long after a change a cordoned or tainted node is waited for.
+const COURTESY: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Memory {
@@ -25,9 +22,24 @@ pub struct Memory {
     behind: Option<Timestamp>,
     /// What the last Event was about.
     announced: Option<(i64, String)>,
+    /// The UID and generation that were last seen, and the end of their [`COURTESY`].
+    courtesy: Option<(String, i64, Timestamp)>,
 }
 
 impl Controller {
+    pub(super) fn end_of_courtesy(&self, key: &Key, application: &Application) -> Timestamp {
+        let Application { uid, generation, reported, .. } = application;
+        let mut memories = self.memories.lock();
+        let courtesy = &mut memories.entry(key.clone()).or_default().courtesy;
+        courtesy.take_if(|seen| (&seen.0, seen.1) != (uid, *generation));
+        // An earlier leader may have waited already.
+        let is_decided = (reported.condition.as_ref()).is_some_and(|it| {
+            it.observed_generation == *generation && it.verdict != Verdict::Pending
+        });
+        let end = Timestamp::now() + if is_decided { SignedDuration::ZERO } else { COURTESY };
+        courtesy.get_or_insert((uid.clone(), *generation, end)).2
+    }
+
     pub(super) async fn publish(
         &self,
         key: &Key,
@@ -54,6 +66,7 @@ impl Controller {
             conditions: vec![Condition::new(verdict, &message, generation, before)],
             observed_generation: generation,
             nodes: counts,
+            entries_from: self.entries_in_use(key, application),
         });
         let is_fault = matches!(verdict, Verdict::Error | Verdict::DeleteError);
         let fault = is_fault.then_some((generation, cause));
@@ -74,7 +87,7 @@ impl Controller {
             return Ok(());
         }
         if fault.is_some() && fault != memory.announced {
-            self.announce(key, application, verdict, &message).await;
+            self.cluster.warn(key, &application.uid, &format!("{verdict:?}"), &message).await;
         }
         memory.announced = fault;
         let applications = self.cluster.applications_beside(key);
@@ -85,30 +98,5 @@ impl Controller {
             (memory.sent, memory.behind) = (Some(sent), None);
         }
         Ok(())
-    }
-
-    /// An Event that is lost is not worth holding back the status.
-    async fn announce(
-        &self,
-        key: &Key,
-        application: &Application,
-        verdict: Verdict,
-        message: &str,
-    ) {
-        let (kind, now) = (key.scope().applications(), format!("{:.0}", Timestamp::now()));
-        let event = json!({
-            "metadata": { "generateName": format!("{}-", names::label(&key.name)) },
-            "involvedObject": {
-                "apiVersion": kind.api_version, "kind": kind.kind, "namespace": key.namespace,
-                "name": key.name, "uid": application.uid,
-            },
-            "type": "Warning", "reason": verdict, "message": abridge(message, MAX_EVENT_BYTES),
-            "source": { "component": "bpfapp-sync" },
-            "count": 1, "firstTimestamp": now, "lastTimestamp": now,
-        });
-        let events = self.cluster.all::<Event>(Some(key.namespace.as_deref().unwrap_or("default")));
-        if let Err(error) = events.create(event).await {
-            tracing::warn!("{key}: {error}");
-        }
     }
 }

@@ -43,9 +43,10 @@ fn grant(namespace: &str, account: &str, within: Option<&str>, rules: &[Value]) 
 pub fn all(namespace: &str) -> Vec<Value> {
     let node = [
         ours(Scope::applications, "", FOLLOW),
-        ours(Scope::states, "", &["list", "watch", "create", "patch", "delete"]),
+        ours(Scope::states, "", &["get", "list", "watch", "create", "patch", "delete"]),
         ours(Scope::states, "/status", &["patch"]),
         rule("", &["nodes", "pods", "namespaces"], FOLLOW),
+        rule("", &["events"], &["create"]),
     ];
     let kinds = Scope::BOTH.into_iter().flat_map(|scope| [scope.applications(), scope.states()]);
     let definitions: Vec<_> = kinds.map(|kind| definitions::name_of(&kind)).collect();

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use bpfapp_api::{Digest, Release, status::Status};
+use tokio::time::sleep;
+use tracing::warn;
 
-use super::{Agent, folder::Record, report::Report};
+use super::{Agent, folder::Record, report::Report, trial::SETTLING};
 use crate::{
     cluster::{Application, Node},
     names::Key,
@@ -22,6 +24,8 @@ use crate::{
 enum Obstacle {
     /// Nothing of the application is to run here.
     Off(Report),
+    /// The same, as this node's step in a rollout.
+    OffInTurn(Report),
     /// What runs stays.
     Stay(Report),
 }
@@ -34,13 +38,8 @@ fn awaited(load: Load, message: impl Into<String>) -> Obstacle {
     Obstacle::Stay(Report::new(Verdict::Pending, load, message))
 }
 
-fn not_for_us(load: Load, message: impl Into<String>) -> Obstacle {
-    Obstacle::Off(Report::new(Verdict::Success, load, message))
-}
-
-/// The id of the template that the daemon runs.
-pub fn running_id(status: Option<&Status>) -> Option<&str> {
-    template::described(&status?.description).map(|(_, id)| id)
+fn not_for_us(load: Load, message: impl Into<String>) -> Report {
+    Report::new(Verdict::Success, load, message)
 }
 
 impl Agent {
@@ -50,9 +49,15 @@ impl Agent {
         application: &Application,
         node: &Node,
     ) -> Report {
-        self.try_to_converge(key, application, node).await.unwrap_or_else(|error| {
-            Report::new(Verdict::Error, Load::NotLoaded, format!("{error:#}")).retried()
-        })
+        let report = self.try_to_converge(key, application, node).await;
+        let report = report.unwrap_or_else(|error| Report::blind(Verdict::Error, &error));
+        if !report.is_blind {
+            let running = self.folder(key).running_template(report.status.as_ref());
+            let mut sources = running.map(|it| it.sources()).unwrap_or_default();
+            sources.extend(application.spec.iter().flat_map(|spec| Source::all_of(key, spec)));
+            self.followed.keep_only(key, &sources);
+        }
+        report
     }
 
     async fn try_to_converge(
@@ -61,24 +66,54 @@ impl Agent {
         application: &Application,
         node: &Node,
     ) -> Result<Report> {
-        let mut record = self.folder(key).record()?;
-        // One that was deleted and made anew starts afresh, even if we saw neither.
-        if record.take_if(|record| record.uid != application.uid).is_some()
-            && let Err(failure) = self.unload(key).await
-        {
-            return Ok(failure);
-        }
+        let record = self.record_of(key, application).await?;
         match self.plan(key, application, node, record.as_ref()).await {
             Ok((template, files)) => self.apply(key, application, record, &template, files).await,
             Err(Obstacle::Off(report)) => Ok(self.unload(key).await.err().unwrap_or(report)),
-            Err(Obstacle::Stay(report)) if record.is_none() => Ok(report),
-            Err(Obstacle::Stay(report)) => {
-                self.memory(key).guests.clear();
-                let status = self.daemon.status(&key.in_daemon()).await?;
-                let followed = self.follow_pods_with_running(key, status.as_ref()).await?;
-                Ok(Report { status: followed.or(status), ..report })
+            Err(Obstacle::OffInTurn(report)) => {
+                let report = self.unload(key).await.err().unwrap_or(report);
+                // At the pace of any other change, which leaves time to stop a mistake.
+                sleep(SETTLING).await;
+                Ok(report)
             }
+            Err(Obstacle::Stay(report)) => match record {
+                Some(record) => Ok(Report { status: self.stay(key, record).await?, ..report }),
+                None => Ok(report),
+            },
         }
+    }
+
+    /// If it was deleted and made anew and we saw neither, it takes over what runs.
+    async fn record_of(&self, key: &Key, application: &Application) -> Result<Option<Record>> {
+        let folder = self.folder(key);
+        let Some(mut record) = folder.record()? else { return Ok(None) };
+        if record.refused {
+            self.settle_trial(&mut record, None).await?;
+        }
+        if record.uid != application.uid {
+            record = Record {
+                selector: record.selector,
+                inherited: !record.uid.is_empty(),
+                ..Record::new(key.clone(), application.uid.clone())
+            };
+            folder.put_record(&record).await?;
+        }
+        Ok(Some(record))
+    }
+
+    async fn stay(&self, key: &Key, mut record: Record) -> Result<Option<Status>> {
+        self.memory(key).guests.clear();
+        let mut status = self.daemon.status(&key.in_daemon()).await?;
+        if self.settle_trial(&mut record, status.as_ref()).await? {
+            status = self.daemon.status(&key.in_daemon()).await?;
+        }
+        let Some(changed) = self.keep_up_running(key, status.as_ref()).await? else {
+            return Ok(status);
+        };
+        if let Some(running) = self.folder(key).running(Some(&changed)) {
+            self.sweep(&record, &running.id, None);
+        }
+        Ok(Some(changed))
     }
 
     async fn plan(
@@ -88,11 +123,18 @@ impl Agent {
         node: &Node,
         record: Option<&Record>,
     ) -> Result<(Template, Files), Obstacle> {
+        let admitted = self.tenants.admit(key);
         if application.spec.as_ref().is_ok_and(|spec| !spec.node_selector.matches(&node.labels)) {
-            return Err(not_for_us(Load::NotSelected, "nodeSelector does not match this node"));
+            let report = not_for_us(Load::NotSelected, "nodeSelector does not match this node");
+            // No generation is to blame if the one that it has would leave the node too.
+            let earlier = record.and_then(|record| record.selector.as_ref());
+            if admitted.is_err() || earlier.is_some_and(|it| !it.matches(&node.labels)) {
+                return Err(Obstacle::Off(report));
+            }
+            return Err(self.leave(key, application, record, report).await);
         }
         let barred = |cause| Obstacle::Off(Report::new(Verdict::Error, Load::NotLoaded, cause));
-        self.tenants.admit(key).map_err(barred)?;
+        admitted.map_err(barred)?;
         let spec = application.spec.as_ref().map_err(invalid)?;
         let reported_kernel = match node.kernel.as_str() {
             "" => self.kernel.clone(),
@@ -100,16 +142,15 @@ impl Agent {
         };
         if !template::is_for_kernel(spec, &reported_kernel).map_err(invalid)? {
             let message = format!("no kernel mapping matches {reported_kernel}");
-            return Err(not_for_us(Load::NoKernelMapping, message));
+            let report = not_for_us(Load::NoKernelMapping, message);
+            return Err(self.leave(key, application, record, report).await);
         }
         if let Some(taint) = placement::gate(spec, node).filter(|_| record.is_none()) {
-            return Err(not_for_us(
-                Load::Held,
-                format!("it does not tolerate the taint {}", taint.key),
-            ));
+            let message = format!("it does not tolerate the taint {}", taint.key);
+            return Err(Obstacle::Off(not_for_us(Load::Held, message)));
         }
         let sources = Source::all_of(key, spec);
-        self.followed.set(key, &sources, &self.cluster, &self.queue);
+        self.followed.add(key, &sources, &self.cluster, &self.queue);
         let sources =
             self.followed.read(sources).await.map_err(|cause| awaited(Load::NotLoaded, cause))?;
         let owner = self.map_owner(key, spec).await?;
@@ -120,18 +161,50 @@ impl Agent {
         let generation = application.generation;
         let built = Template::build(key, generation, spec, &surroundings).map_err(invalid)?;
 
-        let begun = record.filter(|record| record.turn == Some(generation));
-        if begun.is_some_and(|record| record.refused) {
+        if record.is_some_and(|record| record.refused && record.turn == Some(generation)) {
             return Err(Obstacle::Stay(Report::refused(generation)));
         }
-        let state = self.state_of(key).filter(|state| state.application_uid == application.uid);
-        if spec.rollout.is_some()
-            && begun.is_none()
-            && state.and_then(|it| it.turn_for(generation)).is_none()
-        {
-            return Err(awaited(Load::Queued, "waiting for this node's turn in the rollout"));
-        }
+        self.take_turn(key, application, record).await?;
         Ok(built)
+    }
+
+    /// Fails while this generation must wait for the node's turn. Returns whether it needed one.
+    async fn take_turn(
+        &self,
+        key: &Key,
+        application: &Application,
+        record: Option<&Record>,
+    ) -> Result<bool, Obstacle> {
+        let generation = application.generation;
+        if !application.spec.as_ref().is_ok_and(|spec| spec.rollout.is_some())
+            || record.is_none_or(|record| record.turn == Some(generation))
+        {
+            return Ok(false);
+        }
+        let state = self.state_of(key).filter(|state| state.application_uid == application.uid);
+        if state.and_then(|it| it.turn_for(generation)).is_some() {
+            return Ok(true);
+        }
+        match self.daemon.status(&key.in_daemon()).await {
+            // A node that runs nothing has nothing to lose.
+            Ok(status) if status.as_ref().is_none_or(|it| it.programs.is_empty()) => Ok(false),
+            _ => Err(awaited(Load::Queued, "waiting for this node's turn in the rollout")),
+        }
+    }
+
+    /// For a generation that is not for this node.
+    async fn leave(
+        &self,
+        key: &Key,
+        application: &Application,
+        record: Option<&Record>,
+        report: Report,
+    ) -> Obstacle {
+        match self.take_turn(key, application, record).await {
+            Ok(true) => Obstacle::OffInTurn(report),
+            Ok(false) => Obstacle::Off(report),
+            Err(queued) => queued,
+        }
     }
 
     async fn map_owner(&self, key: &Key, spec: &Spec) -> Result<Option<Owner>, Obstacle> {
@@ -174,56 +247,58 @@ impl Agent {
         let (folder, id) = (self.folder(key), template.id());
         // Nothing is kept for an application whose name another's file has.
         folder.drop_in()?;
-        let record = self.record_for(key, application, record).await?;
+        let mut record = self.record_for(key, application, record, &id).await?;
         folder.put_record(&record).await?;
         folder.put_template(template, files).await?;
         self.memory(key).guests = template.guests().cloned().collect();
         let pods = self.pods.all();
         let text = template.render(&pods).map_err(|cause| anyhow!(cause))?;
         let mut status = self.submit(key, &text).await?;
-        if running_id(status.as_ref()) != Some(&id)
-            && self.follow_pods_with_running(key, status.as_ref()).await?.is_some()
+        if record.inherited && !folder.runs(status.as_ref(), &id) {
+            status = self.force(key, &id, status).await?;
+        }
+        if !folder.runs(status.as_ref(), &id)
+            && self.keep_up_running(key, status.as_ref()).await?.is_some()
         {
             status = self.submit(key, &text).await?;
         }
-        let running = running_id(status.as_ref());
-        let earlier = record.trial.as_ref().and_then(|trial| trial.template.as_deref());
-        folder.sweep([Some(&*id), running, earlier].into_iter().flatten());
-        let runs = running == Some(&id);
-        if runs {
+        self.sweep(&record, &id, status.as_ref());
+        if folder.runs(status.as_ref(), &id) {
             self.memory(key).running = Some(Digest::of(text.as_bytes()));
+            if std::mem::take(&mut record.inherited) {
+                folder.put_record(&record).await?;
+            }
         }
-        if runs && record.trial.is_some() && !self.conclude_trial(record).await? {
+        if self.settle_trial(&mut record, status.as_ref()).await? {
             let status = self.daemon.status(&key.in_daemon()).await?;
             return Ok(Report { status, ..Report::refused(application.generation) });
         }
         Ok(Report::of(status, &id, &folder).noting(template.barred(&pods)))
     }
 
-    /// Gives the version that runs the pods that there are now, while it is not the declared one.
-    /// Returns the status if that took a change.
-    async fn follow_pods_with_running(
-        &self,
-        key: &Key,
-        status: Option<&Status>,
-    ) -> Result<Option<Status>> {
-        let running = running_id(status).and_then(|id| self.folder(key).template(id));
-        let Some(running) = running.filter(|running| running.guests().next().is_some()) else {
-            return Ok(None);
-        };
-        self.memory(key).guests.extend(running.guests().cloned());
-        let text = running.render(&self.pods.all()).map_err(|cause| anyhow!(cause))?;
-        let digest = Some(Digest::of(text.as_bytes()));
-        if self.memory(key).running == digest {
-            return Ok(None);
+    /// A deleted application's maps must not keep out the one that replaces it. Each version that
+    /// the daemon has refused is tried so once.
+    async fn force(&self, key: &Key, id: &str, status: Option<Status>) -> Result<Option<Status>> {
+        let refused = status.as_ref().filter(|status| status.state.is_faulty());
+        let attempt = refused.map(|status| (id.to_owned(), status.desired_digest.clone()));
+        if attempt.is_none() || self.memory(key).forced == attempt {
+            return Ok(status);
         }
-        let status = self.submit(key, &text).await?;
-        self.memory(key).running = digest;
+        let status = self.daemon.revert(&key.in_daemon()).await?;
+        self.memory(key).forced = attempt;
         Ok(status)
     }
 
+    /// Keeps the files of template `id`, of the one that runs and of the way back.
+    fn sweep(&self, record: &Record, id: &str, status: Option<&Status>) {
+        let folder = self.folder(&record.application);
+        let running = folder.running(status).map(|running| running.id);
+        let earlier = record.trial.as_ref().and_then(|trial| trial.template.as_deref());
+        folder.sweep([Some(id), running.as_deref(), earlier].into_iter().flatten());
+    }
+
     /// Returns once the daemon has applied or refused this drop-in.
-    async fn submit(&self, key: &Key, text: &str) -> Result<Option<Status>> {
+    pub(super) async fn submit(&self, key: &Key, text: &str) -> Result<Option<Status>> {
         let (folder, name) = (self.folder(key), key.in_daemon());
         if folder.drop_in()?.as_deref() != Some(text) {
             self.daemon.distrust(&name);
@@ -234,28 +309,41 @@ impl Agent {
 
     /// Leaves nothing of the application in the kernel or on the disk.
     pub(super) async fn unload(&self, key: &Key) -> Result<(), Report> {
-        self.followed.set(key, &BTreeSet::new(), &self.cluster, &self.queue);
+        self.followed.keep_only(key, &BTreeSet::new());
         self.memory(key).guests.clear();
         let (folder, name) = (self.folder(key), key.in_daemon());
         let failed =
             |cause: String| Report::new(Verdict::Error, Load::UnloadError, cause).retried();
-        let on_disk = |error: anyhow::Error| failed(format!("{error:#}"));
-        if folder.record().map_err(on_disk)?.is_none() {
-            return Ok(());
+        let on_disk = |error: Error| Report { is_blind: true, ..failed(format!("{error:#}")) };
+        let Some(record) = folder.record().map_err(on_disk)? else {
+            return folder.remove().map_err(on_disk);
+        };
+        if record.uid.is_empty() {
+            // Once the drop-in has gone, nothing else would say that the daemon has yet to let go.
+            folder.put_record(&record).await.map_err(on_disk)?;
         }
         self.daemon.distrust(&name);
         folder.remove_drop_in().await.map_err(on_disk)?;
         match self.daemon.status(&name).await {
             // It unloads at its next start.
-            Err(error) => {
-                Err(Report::new(Verdict::Pending, Load::NotLoaded, error.to_string()).retried())
-            }
+            Err(error) => Err(Report::blind(Verdict::Pending, &error)),
             // With files, it is an administrator's application of the same name.
             Ok(Some(status)) if status.files.iter().all(|file| folder.is_drop_in(file)) => {
                 let cause = format!("cannot unload: {}", status.message);
                 Err(Report { status: Some(status), ..failed(cause) })
             }
-            Ok(_) => folder.remove().map_err(on_disk),
+            Ok(left) => {
+                if let Some(Status { files, .. }) = left.filter(|it| !it.programs.is_empty()) {
+                    let message = format!(
+                        "{name} still runs on node {}, from {}\n  \
+                         remove that there; after a rollback: bpfappctl remove {name}",
+                        self.name, files[0]
+                    );
+                    warn!("{key}: {message}");
+                    self.cluster.warn(key, &record.uid, "StillRunning", &message).await;
+                }
+                folder.remove().map_err(on_disk)
+            }
         }
     }
 }

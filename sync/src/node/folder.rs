@@ -12,12 +12,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use bpfapp_api::status::{State, Status};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::{
     names::Key,
-    template::{Files, HEADER, Template, folder_name},
+    resources::Selector,
+    template::{Files, HEADER, Label, Template, folder_name},
 };
 
 const RECORD: &str = "record.json";
@@ -26,7 +28,13 @@ const RECORD: &str = "record.json";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub application: Key,
+    /// Empty if the record was lost.
     pub uid: String,
+    /// That of the last generation that was applied.
+    pub selector: Option<Selector>,
+    /// What runs is of an earlier application of the same name.
+    #[serde(default)]
+    pub inherited: bool,
     /// The last generation of a staged rollout for which this node has had its turn.
     pub turn: Option<i64>,
     /// Set until the API server has answered after that generation was applied.
@@ -36,16 +44,27 @@ pub struct Record {
     pub refused: bool,
 }
 
+impl Record {
+    pub fn new(application: Key, uid: String) -> Self {
+        let (selector, inherited, turn, trial, refused) = Default::default();
+        Self { application, uid, selector, inherited, turn, trial, refused }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     /// The drop-in to go back to, if there was one.
     pub drop_in: Option<String>,
     /// The id of its template.
     pub template: Option<String>,
+    /// The id of the template that is on trial.
+    #[serde(default)]
+    pub tried: String,
 }
 
 #[derive(Clone)]
 pub struct Folder {
+    application: Key,
     directory: PathBuf,
     path: PathBuf,
     drop_in: PathBuf,
@@ -62,7 +81,13 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     unless_absent(fs::read(path), "read", path)
 }
 
-/// One that is damaged counts as none, and is written anew.
+/// Another's file counts as none.
+fn read_own(drop_in: &Path) -> Result<Option<String>> {
+    let own = read(drop_in)?.filter(|bytes| bytes.starts_with(HEADER.as_bytes()));
+    Ok(own.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// One that is damaged counts as none.
 fn read_record(folder: &Path) -> Result<Option<Record>> {
     Ok(read(&folder.join(RECORD))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
 }
@@ -80,6 +105,7 @@ impl Folder {
     pub fn new(directory: &Path, application: &Key) -> Self {
         let drop_in = application.in_daemon().file_in(directory);
         Self {
+            application: application.clone(),
             directory: directory.into(),
             path: directory.join(folder_name(application)),
             drop_in,
@@ -89,17 +115,51 @@ impl Folder {
     /// Those of all applications that have been placed.
     pub fn records(directory: &Path) -> Result<Vec<Record>> {
         let entries = unless_absent(fs::read_dir(directory), "list", directory)?;
-        let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
-        let folders =
-            paths.filter(|path| path.extension() == Some("files".as_ref()) && path.is_dir());
-        folders.filter_map(|folder| read_record(&folder).transpose()).collect()
+        let mut records = Vec::new();
+        for path in entries.into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if path.extension() == Some("files".as_ref()) && path.is_dir() {
+                records.extend(read_record(&path)?);
+            } else if path.extension() == Some("toml".as_ref())
+                && !matches!(read_record(&path.with_extension("files")), Ok(Some(_)))
+                && let Ok(Some(text)) = read_own(&path)
+                && let Some(label) = Label::in_drop_in(&text)
+            {
+                records.extend(Self::new(directory, &label.application).record()?);
+            }
+        }
+        Ok(records)
     }
 
+    /// A drop-in of ours stands in for one that is damaged or missing.
     pub fn record(&self) -> Result<Option<Record>> {
-        read_record(&self.path)
+        if let Some(record) = read_record(&self.path)? {
+            return Ok(Some(record));
+        }
+        Ok(read_own(&self.drop_in)?.map(|_| Record::new(self.application.clone(), String::new())))
     }
 
-    pub fn template(&self, id: &str) -> Option<Template> {
+    /// Which version runs, by the status that the daemon gave after reading the drop-in.
+    pub fn running(&self, status: Option<&Status>) -> Option<Label> {
+        let status = status?;
+        Label::parse(&status.description).or_else(|| {
+            // An administrator's override has replaced the description.
+            status
+                .files
+                .first()
+                .filter(|it| status.state == State::Ready && self.is_drop_in(it))?;
+            Label::in_drop_in(&read_own(&self.drop_in).ok()??)
+        })
+    }
+
+    pub fn runs(&self, status: Option<&Status>, id: &str) -> bool {
+        self.running(status).is_some_and(|running| running.id == id)
+    }
+
+    pub fn running_template(&self, status: Option<&Status>) -> Option<Template> {
+        self.template(&self.running(status)?.id)
+    }
+
+    fn template(&self, id: &str) -> Option<Template> {
         serde_json::from_slice(&fs::read(self.path.join(template_file(id))).ok()?).ok()
     }
 
@@ -180,7 +240,7 @@ impl Folder {
 
     /// Leaves another's file where it is.
     pub async fn remove_drop_in(&self) -> Result<()> {
-        if !read(&self.drop_in)?.is_some_and(|bytes| bytes.starts_with(HEADER.as_bytes())) {
+        if read_own(&self.drop_in)?.is_none() {
             return Ok(());
         }
         let Self { directory, drop_in, .. } = self.clone();

@@ -40,8 +40,8 @@ struct Watch {
 pub struct Followed(Mutex<BTreeMap<Source, Watch>>);
 
 impl Followed {
-    /// From now on `user` is woken by changes to `sources` and to no others.
-    pub fn set(
+    /// From now on `user` is woken by changes to `sources`.
+    pub fn add(
         &self,
         user: &Key,
         sources: &BTreeSet<Source>,
@@ -55,7 +55,11 @@ impl Followed {
                 .or_insert_with(|| Watch::start(source, cluster, queue));
             watch.shared.users.lock().insert(user.clone());
         }
-        watches.retain(|source, watch| {
+    }
+
+    /// From now on `user` is woken by no others than `sources`.
+    pub fn keep_only(&self, user: &Key, sources: &BTreeSet<Source>) {
+        self.0.lock().retain(|source, watch| {
             let mut users = watch.shared.users.lock();
             if !sources.contains(source) {
                 users.remove(user);

@@ -8,6 +8,7 @@ mod mounts;
 mod primary;
 mod programs;
 mod report;
+mod running;
 mod state;
 mod trial;
 
@@ -66,6 +67,10 @@ struct Memory {
     guests: Vec<Guests>,
     /// The digest of the last drop-in that the daemon was seen to run.
     running: Option<Digest>,
+    /// That of the last one whose new entries it would not take.
+    rejected: Option<Digest>,
+    /// The template and the object that were last forced on an earlier application's maps.
+    forced: Option<(String, String)>,
     sent: Option<Sent>,
 }
 
@@ -226,6 +231,8 @@ impl Agent {
                 application: application.clone(),
                 guests: Vec::new(),
                 running: None,
+                rejected: None,
+                forced: None,
                 sent: None,
             })
         })

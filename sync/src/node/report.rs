@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use bpfapp_api::status::{State, Status};
 
-use super::{converge::running_id, folder::Folder};
+use super::folder::Folder;
 use crate::{
     names::Key,
     resources::status::{Load, Verdict},
@@ -15,13 +15,29 @@ pub struct Report {
     pub message: String,
     /// What the kernel has.
     pub status: Option<Status>,
+    /// It could not be learnt what the kernel has, so what was last reported of that stands.
+    pub is_blind: bool,
     /// No event will tell when its cause has passed.
     pub needs_retry: bool,
 }
 
 impl Report {
     pub fn new(verdict: Verdict, load: Load, message: impl Into<String>) -> Self {
-        Self { verdict, load, message: message.into(), status: None, needs_retry: false }
+        Self {
+            verdict,
+            load,
+            message: message.into(),
+            status: None,
+            is_blind: false,
+            needs_retry: false,
+        }
+    }
+
+    pub fn blind(verdict: Verdict, error: &anyhow::Error) -> Self {
+        Self {
+            is_blind: true,
+            ..Self::new(verdict, Load::NotLoaded, format!("{error:#}")).retried()
+        }
     }
 
     pub fn refused(generation: i64) -> Self {
@@ -39,9 +55,7 @@ impl Report {
                 "bpfappd does not find the drop-in\n  give both programs the same /etc/bpfapp";
             return Self::new(Verdict::Error, Load::NotLoaded, message).retried();
         };
-        // An administrator's override may have replaced the description.
-        let runs =
-            running_id(Some(found)).map_or(found.state == State::Ready, |running| running == id);
+        let runs = folder.runs(Some(found), id);
         let load = |otherwise| if runs { Load::Loaded } else { otherwise };
         let other = found.files.first().filter(|file| !folder.is_drop_in(file));
         let (verdict, load, message) = match (found.state, other) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Agent, programs, report::Report};
 use crate::{
@@ -11,9 +11,8 @@ use crate::{
     names::{self, Key},
     resources::{
         self,
-        status::{Condition, StateStatus},
+        status::{Condition, Load, StateStatus},
     },
-    template,
 };
 
 impl Agent {
@@ -56,6 +55,17 @@ impl Agent {
         Ok(())
     }
 
+    /// They are read back, since the cache is too slim to hold them.
+    async fn carry_over_programs(&self, state: &Key, status: &mut Value) -> Result<()> {
+        let last = self.cluster.states_beside(state).get(&state.name).await?;
+        for field in ["programs", "runningGeneration"] {
+            if let Some(value) = last.as_ref().and_then(|it| it.data["status"].get(field)) {
+                status[field] = value.clone();
+            }
+        }
+        Ok(())
+    }
+
     /// Writes only what is news.
     pub(super) async fn publish(
         &self,
@@ -69,20 +79,24 @@ impl Agent {
         let message = programs::with_pod_names(&report.message, &pods);
         let declared = application.spec.as_ref().map_or(&[][..], |spec| &spec.programs);
         let before = state.reported.condition.as_ref();
-        let status = to_json(&StateStatus {
+        let condition = Condition::new(report.verdict, &message, application.generation, before);
+        if report.is_blind && before == Some(&condition) {
+            return Ok(());
+        }
+        let stays_loaded = report.is_blind
+            && (state.load, report.load) == (Some(Load::Loaded), Load::NotLoaded)
+            && before.is_some_and(|it| it.observed_generation == application.generation);
+        let mut status = to_json(&StateStatus {
             node: self.name.clone(),
             update_count: state.update_count + 1,
-            app_load_status: report.load,
-            conditions: vec![Condition::new(
-                report.verdict,
-                &message,
-                application.generation,
-                before,
-            )],
-            running_generation: running
-                .and_then(|it| Some(template::described(&it.description)?.0)),
+            app_load_status: if stays_loaded { Load::Loaded } else { report.load },
+            conditions: vec![condition],
+            running_generation: self.folder(key).running(running).map(|it| it.generation),
             programs: running.map_or(Vec::new(), |it| programs::of(it, key, declared, &pods)),
         });
+        if report.is_blind {
+            self.carry_over_programs(&own, &mut status).await?;
+        }
         if state.reported.is_like(&status, self.memory(key).sent) {
             return Ok(());
         }

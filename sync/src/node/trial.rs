@@ -3,51 +3,53 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use bpfapp_api::status::Status;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{
     Agent,
-    converge::running_id,
     folder::{Record, Trial},
 };
 use crate::{cluster::Application, names::Key};
 
 /// Only an answer this long after the change counts.
-const SETTLING: Duration = Duration::from_secs(1);
+pub(super) const SETTLING: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(10);
 const ONE_ATTEMPT: Duration = Duration::from_secs(3);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(250);
 
 impl Agent {
-    /// The record under which the application's generation is applied. It notes the way back, if
-    /// this begins the node's turn.
+    /// The record under which template `id` of the application's generation is applied. It notes
+    /// the way back, if this begins the node's turn.
     pub(super) async fn record_for(
         &self,
         key: &Key,
         application: &Application,
         before: Option<Record>,
+        id: &str,
     ) -> Result<Record> {
-        let is_staged = application.spec.as_ref().is_ok_and(|spec| spec.rollout.is_some());
-        let turn = is_staged.then_some(application.generation);
-        if let Some(record) = before.filter(|record| record.turn == turn) {
-            return Ok(record);
+        let spec = application.spec.as_ref().ok();
+        let turn = spec.and_then(|spec| spec.rollout.as_ref()).map(|_| application.generation);
+        let mut record =
+            before.unwrap_or_else(|| Record::new(key.clone(), application.uid.clone()));
+        record.selector = spec.map(|spec| spec.node_selector.clone());
+        if record.turn != turn {
+            let trial = if turn.is_some() { Some(self.way_back(key).await?) } else { None };
+            // What runs already is no change.
+            record.trial = trial.filter(|trial| trial.template.as_deref() != Some(id));
+            (record.turn, record.refused) = (turn, false);
         }
-        let trial = if is_staged { Some(self.way_back(key).await?) } else { None };
-        Ok(Record {
-            application: key.clone(),
-            uid: application.uid.clone(),
-            turn,
-            trial,
-            refused: false,
-        })
+        if let Some(trial) = &mut record.trial {
+            trial.tried = id.into();
+        }
+        Ok(record)
     }
 
     async fn way_back(&self, key: &Key) -> Result<Trial> {
         let (folder, status) = (self.folder(key), self.daemon.status(&key.in_daemon()).await?);
-        let id = running_id(status.as_ref());
         // The drop-in that is there may be one that was refused.
-        let drop_in = match id.and_then(|id| folder.template(id)) {
+        let drop_in = match folder.running_template(status.as_ref()) {
             Some(template) => {
                 Some(template.render(&self.pods.all()).map_err(|cause| anyhow!(cause))?)
             }
@@ -55,26 +57,43 @@ impl Agent {
                 .drop_in()?
                 .filter(|_| status.as_ref().is_some_and(|it| !it.programs.is_empty())),
         };
-        Ok(Trial { drop_in, template: id.map(Into::into) })
+        let template = folder.running(status.as_ref()).map(|running| running.id);
+        Ok(Trial { drop_in, template, tried: String::new() })
     }
 
-    /// For a trial that an earlier process began. If the API server answers, it stays open: its
-    /// change may not have been applied yet.
-    pub(super) async fn resume_trial(&self, record: Record) -> Result<()> {
-        if !record.refused && self.reaches_api_server().await {
-            return Ok(());
+    /// For a trial that an earlier process began. Its change may come to run at any time, so it is
+    /// watched until the API server answers.
+    pub(super) async fn resume_trial(&self, mut record: Record) -> Result<()> {
+        loop {
+            let status = self.daemon.status(&record.application.in_daemon()).await;
+            self.settle_trial(&mut record, status.ok().flatten().as_ref()).await?;
+            if record.trial.is_none() || self.reaches_api_server().await {
+                return Ok(());
+            }
         }
-        self.take_back(record).await
     }
 
-    /// Returns whether the change stays.
-    pub(super) async fn conclude_trial(&self, record: Record) -> Result<bool> {
-        sleep(SETTLING).await;
-        if self.reaches_api_server().await {
-            let folder = self.folder(&record.application);
-            return folder.put_record(&Record { trial: None, ..record }).await.map(|()| true);
+    /// Ends the trial if its change runs: one that does not has cut off nothing. Returns whether it
+    /// was taken back.
+    pub(super) async fn settle_trial(
+        &self,
+        record: &mut Record,
+        status: Option<&Status>,
+    ) -> Result<bool> {
+        let folder = self.folder(&record.application);
+        let Some(trial) = &record.trial else { return Ok(false) };
+        // A take-back that has begun is always finished.
+        if !record.refused {
+            if !folder.runs(status, &trial.tried) {
+                return Ok(false);
+            }
+            sleep(SETTLING).await;
+            if self.reaches_api_server().await {
+                record.trial = None;
+                return folder.put_record(record).await.map(|()| false);
+            }
         }
-        self.take_back(record).await.map(|()| false)
+        self.take_back(record).await.map(|()| true)
     }
 
     async fn reaches_api_server(&self) -> bool {
@@ -90,13 +109,13 @@ impl Agent {
         false
     }
 
-    async fn take_back(&self, mut record: Record) -> Result<()> {
+    async fn take_back(&self, record: &mut Record) -> Result<()> {
         let key = record.application.clone();
         let (folder, name) = (self.folder(&key), key.in_daemon());
         warn!("{key}: the API server has not answered since the change, which is now taken back");
         // In this order, a crash can neither leave the change in place nor bring it back.
         record.refused = true;
-        folder.put_record(&record).await?;
+        folder.put_record(record).await?;
         self.daemon.distrust(&name);
         match record.trial.take().and_then(|trial| trial.drop_in) {
             Some(text) => folder.put_drop_in(&text).await?,
@@ -107,6 +126,6 @@ impl Agent {
         if let Err(error) = self.daemon.revert(&name).await {
             warn!("{key}: {error}");
         }
-        folder.put_record(&record).await
+        folder.put_record(record).await
     }
 }

@@ -4,7 +4,10 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::links::{Direction, Type};
+use super::{
+    links::{Direction, Type},
+    spec::Reference,
+};
 
 /// The most that bpfman-operator's schema allows.
 const MAX_MESSAGE_BYTES: usize = 32768;
@@ -75,6 +78,9 @@ pub struct ApplicationStatus {
     pub observed_generation: i64,
     #[schemars(default)]
     pub nodes: Counts,
+    /// The ConfigMaps that hold the entries of this generation, and of earlier ones that still run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries_from: Vec<Reference>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]

@@ -79,7 +79,12 @@ impl Builder<'_> {
                     PullPolicy::Never => "never",
                 };
                 let secret = image.image_pull_secret.as_ref();
-                let auth_file = secret.map(|secret| self.auth_file(secret)).transpose()?;
+                let auth_file = match (secret, &self.application.namespace) {
+                    (Some(secret), _) => Some(self.auth_file(secret)?),
+                    // With none, the daemon would use the node's own logins.
+                    (None, Some(_)) => Some(self.add_file(b"{}".into(), "", "auth.json")),
+                    (None, None) => None,
+                };
                 Ok(json!({ "image": image.url, "pull": pull, "auth_file": auth_file }))
             }
             ByteCode { path: Some(path), .. } => {

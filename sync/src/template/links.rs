@@ -15,6 +15,32 @@ const DEFAULT_PRIORITY: i32 = 1000;
 /// Added to a namespaced application's priorities, so that it runs after the cluster's.
 pub const TENANT_PRIORITY: i32 = 10_000;
 
+/// The daemon's names for the programs that a namespaced application may have in each block.
+const TENANT_KINDS: [(&[Type], &[&str]); 4] = [
+    (&[Type::Xdp], &["xdp"]),
+    (&[Type::Tc, Type::Tcx], &["tc"]),
+    (&[Type::UProbe, Type::URetProbe], &["uprobe", "uretprobe", "uprobe.multi", "uretprobe.multi"]),
+    (
+        &[Type::Cgroup],
+        &[
+            "cgroup_skb",
+            "cgroup_sock",
+            "cgroup_sock_addr",
+            "cgroup_sockopt",
+            "cgroup_sysctl",
+            "cgroup_device",
+            "sockops",
+        ],
+    ),
+];
+
+/// Only the object knows a program's real type, so the daemon checks it against these.
+pub(super) fn tenant_kinds(block: Option<Type>) -> Vec<&'static str> {
+    let rows =
+        TENANT_KINDS.iter().filter(|(blocks, _)| block.is_none_or(|it| blocks.contains(&it)));
+    rows.flat_map(|(_, kinds)| *kinds).copied().collect()
+}
+
 type Links = Result<Vec<Link>, String>;
 
 fn each<L>(block: &Option<Block<L>>, translate: impl Fn(&L) -> Links) -> Links {
@@ -40,14 +66,15 @@ impl Builder<'_> {
     pub(super) fn links(&self, program: &Program) -> Links {
         let Some(kind) = program.declared_type()? else { return Ok(Vec::new()) };
         let on_node = |keys| self.link(keys, None);
-        if !matches!(
-            kind,
-            Type::Xdp | Type::Tc | Type::Tcx | Type::UProbe | Type::URetProbe | Type::Cgroup
-        ) {
+        if tenant_kinds(Some(kind)).is_empty() {
             self.only_for_cluster(&format!("have a program of type {}", kind.block()))?;
         }
         match kind {
             Type::Xdp => each(&program.xdp, |link| {
+                if link.mode.is_some() {
+                    // An interface has one mode, so its choice could keep the cluster's program off.
+                    self.only_for_cluster("choose XDP's mode\n  remove `mode`")?;
+                }
                 let mode = link.mode.as_deref().map(str::to_lowercase);
                 let keys =
                     json!({ "proceed_on": proceed_on(&link.proceed_on, &XDP), "mode": mode });

@@ -1,10 +1,11 @@
 //! From an application to its drop-in, in two steps that touch nothing.
 //!
 //! A [`Template`] has all but the pods. A node keeps that of the version that runs, so it can go on
-//! following pods while a later one is refused or waits for its turn.
+//! following pods and entries while a later one is refused or waits for its turn.
 
 mod bytecode;
 mod interfaces;
+mod label;
 mod links;
 mod maps;
 mod pods;
@@ -17,6 +18,7 @@ use std::{
 use bpfapp_api::{Digest, Release};
 pub use bytecode::is_for_kernel;
 use k8s_openapi::ByteString;
+pub use label::Label;
 pub use links::TENANT_PRIORITY;
 pub use maps::Owner;
 pub use pods::{Guests, Pods};
@@ -43,13 +45,16 @@ pub struct Surroundings {
     pub owner: Option<Owner>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Template {
     application: Key,
     generation: i64,
     /// The drop-in, less its description and its links.
     rest: Value,
     programs: BTreeMap<String, Vec<Link>>,
+    /// Where the maps' entries files come from.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    entries_from: BTreeMap<String, ConfigMapKey>,
     /// The files that it names, in the application's folder.
     pub files: BTreeSet<String>,
 }
@@ -94,7 +99,12 @@ impl Template {
             let links =
                 builder.links(program).map_err(|cause| format!("program {name}: {cause}"))?;
             let block = program.fentry.as_ref().or(program.fexit.as_ref());
-            unlinked.insert(name, json!({ "load_for": block.map(|block| &block.function) }));
+            let declared = program.declared_type()?;
+            let types = application.namespace.is_some().then(|| links::tenant_kinds(declared));
+            unlinked.insert(
+                name,
+                json!({ "load_for": block.map(|block| &block.function), "type": types }),
+            );
             if programs.insert(name.clone(), links).is_some() {
                 return Err(format!(
                     "program {name} is listed twice\n  give one entry all its links"
@@ -102,11 +112,14 @@ impl Template {
             }
         }
         let (bytecode, maps) = (builder.bytecode(spec)?, builder.maps(spec)?);
-        let rest = to_json(&json!({
-            "bytecode": bytecode, "globals": globals(spec)?, "maps": maps, "programs": unlinked,
-        }));
-        let files = builder.files.keys().cloned().collect();
-        let template = Self { application: application.clone(), generation, rest, programs, files };
+        let rest = to_json(
+            &json!({ "bytecode": bytecode, "globals": globals(spec)?, "maps": maps, "programs": unlinked }),
+        );
+        let entries_from = (spec.maps.iter())
+            .filter_map(|(name, map)| Some((name.clone(), map.entries_from.clone()?)))
+            .collect();
+        let (application, files) = (application.clone(), builder.files.keys().cloned().collect());
+        let template = Self { application, generation, rest, programs, entries_from, files };
         Ok((template, builder.files))
     }
 
@@ -125,9 +138,9 @@ impl Template {
     pub fn render(&self, pods: &Pods) -> Result<String, String> {
         let mut drop_in = self.rest.clone();
         let Self { application, generation, .. } = self;
-        let kind = application.scope().applications().kind;
-        drop_in["description"] =
-            format!("{kind} {application}, generation {generation} ({})", self.id()).into();
+        let label =
+            Label { application: application.clone(), generation: *generation, id: self.id() };
+        drop_in["description"] = label.to_string().into();
         for (name, links) in &self.programs {
             let mut seen = BTreeSet::new();
             let all = links.iter().flat_map(|link| pods::expand(link, application, pods));
@@ -147,11 +160,19 @@ impl Template {
     }
 }
 
-/// The generation and the template's id in a drop-in's description. The daemon reports the
-/// description of the version that runs, so this is how it says which that is.
-pub fn described(description: &str) -> Option<(i64, &str)> {
-    let (generation, id) = description.rsplit_once(", generation ")?.1.split_once(" (")?;
-    Some((generation.parse().ok()?, id.strip_suffix(')')?))
+/// Returns its path from the drop-in. It is named after its contents, so replacing the drop-in makes
+/// the whole of a change. The `salt` keeps the name from giving away a secret.
+fn add_file(
+    files: &mut Files,
+    application: &Key,
+    bytes: Vec<u8>,
+    salt: &str,
+    extension: &str,
+) -> String {
+    let name = format!("{}.{extension}", Digest::of(&[salt.as_bytes(), &bytes].concat()).short());
+    let path = format!("{}/{name}", folder_name(application));
+    files.insert(name, bytes);
+    path
 }
 
 impl Builder<'_> {
@@ -180,14 +201,8 @@ impl Builder<'_> {
         })
     }
 
-    /// Returns its path from the drop-in. It is named after its contents, so replacing the drop-in
-    /// makes the whole of a change. The `salt` keeps the name from giving away a secret.
     fn add_file(&mut self, bytes: Vec<u8>, salt: &str, extension: &str) -> String {
-        let name =
-            format!("{}.{extension}", Digest::of(&[salt.as_bytes(), &bytes].concat()).short());
-        let path = format!("{}/{name}", folder_name(self.application));
-        self.files.insert(name, bytes);
-        path
+        add_file(&mut self.files, self.application, bytes, salt, extension)
     }
 }
 

@@ -5,12 +5,14 @@ mod csi;
 mod failures;
 mod install;
 mod life;
+mod on_node;
 mod outages;
 mod placement;
 mod pods;
 mod rollouts;
 mod sources;
 mod targets;
+mod tenants;
 
 use std::{path::Path, time::Duration};
 
@@ -28,6 +30,25 @@ fn guard(tag: u8) -> Value {
         "globals": { "tag": tag },
         "programs": [{ "name": "guard_xdp", "xdp": { "links": [on("wan0")] } }],
     })
+}
+
+/// The same, for one node at a time.
+fn staged(tag: u8) -> Value {
+    guard(tag).with(json!({ "rollout": { "maxUnavailable": 1 } }))
+}
+
+/// A change to an object that the verifier refuses.
+fn broken() -> Value {
+    json!({ "byteCode": { "path": paths::fixture("guard_broken") } })
+}
+
+fn set_ready(node: &Node, status: &str) {
+    node.patch(json!({ "status": { "conditions": [{ "type": "Ready", "status": status }] } }));
+}
+
+fn restart_sync(node: &Node) {
+    node.kill_sync();
+    node.start_sync();
 }
 
 fn on(interface: &str) -> Value {

@@ -34,7 +34,7 @@ fn nothing_is_detached_without_the_api_server_and_missed_changes_are_caught_up()
     assert_eq!(trails(&nodes), [vec![1, 2, 3], vec![4, 3]]);
     a.start_sync();
     a.wire.until_trail(&[4, 3]);
-    assert_ne!(a.map("again", "hits").id(), hits.id(), "a new application got the old one's map");
+    assert_eq!(a.map("again", "hits").id(), hits.id(), "it was no upgrade");
 
     // A State that someone deletes comes back, and one of a deleted Node does not.
     let state = cluster.state(a, "kept")["metadata"].take();
@@ -96,4 +96,25 @@ fn a_silent_node_halts_a_rollout_and_only_delays_a_deletion_and_a_dead_leader_is
     nodes[0].start_sync();
     cluster.until("app", "Success", &[]);
     assert_eq!(trails(&nodes), [[2]; 3]);
+}
+
+#[test]
+fn an_application_that_was_made_anew_meanwhile_runs_until_its_replacement_does() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    cluster.run("app", &guard(1));
+    a.kill_sync();
+    set_ready(&a, "Unknown");
+    cluster.delete("app");
+    cluster.declare("app", &staged(2).with(broken()));
+    a.start_sync();
+    cluster.until_on(&a, "app", "Pending", &["turn"]);
+    assert_eq!(a.wire.trail(), [1]);
+    set_ready(&a, "True");
+    cluster.until("app", "Error", &["invalid mem access"]);
+    assert_eq!(a.wire.trail(), [1]);
+
+    // The maps of the one that was deleted do not stand in its way.
+    cluster.run("app", &guard(2).with(json!({ "maps": { "hits": { "maxEntries": 77 } } })));
+    assert_eq!((a.wire.trail(), a.map("app", "hits").max_entries()), (vec![2], 77));
 }

@@ -70,3 +70,35 @@ fn labels_taints_cordons_and_kernels_decide() {
     kernel(b, "1.5.0-2");
     b.wire.until_trail(&[2]);
 }
+
+#[test]
+fn nodes_that_are_cordoned_or_dead_make_no_false_success() {
+    let cluster = Cluster::start();
+    let nodes = cluster.nodes(["a", "b"]);
+    cluster.run("app", &guard(1));
+    nodes.iter().for_each(|node| node.patch(json!({ "spec": { "unschedulable": true } })));
+    let mut watch = cluster.api.watch(&collection_of("app").0);
+    let mut outcome_of = |generation: i64| {
+        let condition = |event: &Value| event["object"]["status"]["conditions"][0].clone();
+        condition(&watch.until(|event| {
+            condition(event)["observedGeneration"] == generation
+                && condition(event)["type"] != "Pending"
+        }))
+    };
+    cluster.declare("app", &guard(2).with(broken()));
+    assert_eq!(outcome_of(2)["type"], "Error");
+
+    nodes.iter().for_each(|node| drop(cluster.until_on(node, "app", "Error", &[])));
+    nodes.iter().for_each(|node| set_ready(node, "Unknown"));
+    std::thread::sleep(QUIET);
+    assert_eq!(cluster.until("app", "Error", &["invalid mem access"])["nodes"]["failed"], 2);
+
+    set_ready(&nodes[0], "True");
+    nodes.iter().for_each(Node::kill_sync);
+    cluster.declare("app", &guard(3));
+    assert_eq!(outcome_of(3)["type"], "Error");
+    cluster.until("app", "Error", &["no node is known to run it", "a, b"]);
+    nodes[0].start_sync();
+    cluster.until("app", "Success", &["1 of 2"]);
+    cluster.delete("app");
+}

@@ -73,3 +73,85 @@ fn a_node_that_a_change_cuts_off_takes_it_back() {
         throughout(QUIET, "all are reached", || nodes.iter().all(is_reached));
     }
 }
+
+#[test]
+fn a_change_that_unloads_waits_for_its_turn_and_a_nodes_own_labels_do_not() {
+    let cluster = Cluster::start();
+    let nodes = cluster.nodes(["a", "b", "c"]);
+    let label =
+        |node: &Node, value| node.patch(json!({ "metadata": { "labels": { "guard": value } } }));
+    let selecting = |value| json!({ "nodeSelector": { "matchLabels": { "guard": value } } });
+    nodes.iter().for_each(|node| label(node, "yes"));
+    let spec = staged(1).with(selecting("yes"));
+    let mapping = json!({ "literal": "0.0.0", "byteCode": spec["byteCode"] });
+    let running = || nodes.iter().filter(|node| !node.wire.is_bare()).count();
+    for mistake in [selecting("yse"), json!({ "byteCode": null, "kernelMappings": [mapping] })] {
+        cluster.run("app", &spec);
+        cluster.declare("app", &spec.with(mistake));
+        for left in [2, 1, 0] {
+            eventually("one more has unloaded", || running() <= left);
+            throughout(QUIET / 6, "they go one by one", || running() == left);
+        }
+        cluster.until("app", "Success", &["on 0 of"]);
+    }
+
+    cluster.run("app", &spec);
+    cluster.controller.take();
+    cluster.declare("app", &spec.with(selecting("yse")));
+    nodes.iter().for_each(|node| drop(cluster.until_on(node, "app", "Pending", &["turn"])));
+    label(&nodes[0], "no");
+    nodes[0].wire.until_trail(&[]);
+    assert_eq!(running(), 2);
+}
+
+#[test]
+fn the_node_that_holds_a_rollout_is_named_and_one_that_joins_needs_no_turn() {
+    let cluster = Cluster::start();
+    let _nodes = cluster.nodes(["a", "b"]);
+    cluster.run("app", &staged(1));
+    let links = [on("wan0"), on("absent0")];
+    let programs = json!({ "programs": [{ "name": "guard_xdp", "xdp": { "links": links } }] });
+    cluster.declare("app", &staged(2).with(programs));
+    let status =
+        cluster.until("app", "Pending", &["the rollout waits for", "no interface absent0"]);
+    assert!(!status.message().contains("a, b"), "{status:?}");
+    let [c] = cluster.nodes(["c"]);
+    c.wire.until_trail(&[2]);
+
+    cluster.declare("app", &staged(3).with(broken()));
+    cluster.until("app", "Error", &["halted"]);
+    let [d] = cluster.nodes(["d"]);
+    cluster.until_on(&d, "app", "Error", &["invalid mem access"]);
+    eventually("its error counts", || cluster.until("app", "Error", &[])["nodes"]["failed"] == 2);
+}
+
+#[test]
+fn an_outage_takes_back_neither_a_settled_change_nor_one_that_never_ran() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    files::put(a.path("etc/bpfapp/apps.d/k8s_renamed.d/own.toml"), "description = 'mine'");
+    cluster.run("refused", &staged(1));
+    cluster.run("renamed", &staged(2));
+    cluster.declare("refused", &staged(3).with(broken()));
+    cluster.until("refused", "Error", &["invalid mem access"]);
+
+    cluster.kill_api_server();
+    restart_sync(&a);
+    throughout(Duration::from_secs(13), "both run", || a.wire.trail() == [1, 2]);
+    a.kill_sync();
+    cluster.start_api_server();
+    a.start_sync();
+    a.until_ready();
+    std::thread::sleep(QUIET);
+    cluster.until_on(&a, "refused", "Error", &["invalid mem access"]);
+    assert_eq!(cluster.until_on(&a, "renamed", "Success", &[])["runningGeneration"], 1);
+
+    // As a crash in the middle of a take-back leaves it.
+    a.kill_sync();
+    let path = a.path("etc/bpfapp/kubernetes.d/k8s_renamed.files/record.json");
+    let record: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    files::put(&path, record.with(json!({ "refused": true, "trial": {} })).to_string());
+    a.start_sync();
+    a.wire.until_trail(&[1]);
+    cluster.until_on(&a, "renamed", "Error", &["is refused"]);
+}

@@ -144,3 +144,45 @@ fn an_image_is_pulled_with_a_secret() {
     cluster.until("app", "Success", &[]);
     assert_eq!(a.files().iter().filter(|file| file.ends_with("auth.json")).count(), 1);
 }
+
+#[test]
+fn the_version_that_runs_follows_its_entries_whatever_holds_up_the_declared_one() {
+    let cluster = Cluster::start();
+    let nodes = cluster.nodes(["a", "b"]);
+    let path = "/api/v1/namespaces/default/configmaps";
+    cluster.api.create(path, &json!({ "metadata": { "name": "lists" }, "data": { "bad": "" } }));
+    let put = |text: &str| {
+        cluster.api.patch(&format!("{path}/lists"), &json!({ "data": { "bad": text } }))
+    };
+    let both_follow = |count| {
+        put(&(0..count).map(|host| format!("192.0.2.{host}\n")).collect::<String>());
+        eventually("both maps follow", || {
+            nodes.iter().all(|node| node.map("app", "blocked").keys().len() == count)
+        });
+    };
+    let place = json!({ "namespace": "default", "name": "lists", "key": "bad" });
+    let spec = firewall(&cluster).with(json!({
+        "maps": { "blocked": { "entriesFrom": place, "defaultValue": 1 } },
+        "rollout": { "maxUnavailable": 1 },
+    }));
+    cluster.run("app", &spec);
+    cluster.api.delete(&format!("{path}/firewall"));
+    cluster.until("app", "Error", &["no ConfigMap default/firewall"]);
+    both_follow(1);
+
+    // One node refuses it and the other is queued. It names the ConfigMap no more.
+    cluster.declare("app", &staged(1).with(broken()));
+    cluster.until("app", "Error", &["halted", "invalid mem access"]);
+    both_follow(2);
+    nodes.iter().for_each(restart_sync);
+    both_follow(3);
+    put("nonsense");
+    throughout(QUIET / 2, "bad entries change nothing", || {
+        nodes.iter().all(|node| node.map("app", "blocked").keys().len() == 3)
+    });
+    both_follow(4);
+
+    cluster.run("app", &guard(1));
+    let roles = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/roles";
+    eventually("access ends", || cluster.api.list(roles).is_empty());
+}
