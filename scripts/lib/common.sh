@@ -11,6 +11,11 @@ PATH=$PATH:/usr/sbin:/sbin
 # The scripts and tests look for what cargo builds here.
 export CARGO_TARGET_DIR=$TOP/target
 
+# All debug builds select this. Another selection would give the dependencies other features, and
+# compile them again.
+# shellcheck disable=SC2034 # the scripts use it
+DEBUG_BUILD=(--workspace --exclude bpfapp-fuzz --bins --tests)
+
 note() { printf '%s\n' "$*" >&2; }
 
 die() {
