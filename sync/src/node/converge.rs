@@ -175,9 +175,10 @@ impl Agent {
         application: &Application,
         record: Option<&Record>,
     ) -> Result<bool, Obstacle> {
-        let generation = application.generation;
+        // The first is new to every node, so each needs a turn or all would get it at once.
+        let (generation, is_first) = (application.generation, application.generation == 1);
         if !application.spec.as_ref().is_ok_and(|spec| spec.rollout.is_some())
-            || record.is_none_or(|record| record.turn == Some(generation))
+            || record.map_or(!is_first, |record| record.turn == Some(generation))
         {
             return Ok(false);
         }
@@ -187,7 +188,9 @@ impl Agent {
         }
         match self.daemon.status(&key.in_daemon()).await {
             // A node that runs nothing has nothing to lose.
-            Ok(status) if status.as_ref().is_none_or(|it| it.programs.is_empty()) => Ok(false),
+            Ok(status) if !is_first && status.as_ref().is_none_or(|it| it.programs.is_empty()) => {
+                Ok(false)
+            }
             _ => Err(awaited(Load::Queued, "waiting for this node's turn in the rollout")),
         }
     }
@@ -200,6 +203,9 @@ impl Agent {
         record: Option<&Record>,
         report: Report,
     ) -> Obstacle {
+        if record.is_none() {
+            return Obstacle::Off(report);
+        }
         match self.take_turn(key, application, record).await {
             Ok(true) => Obstacle::OffInTurn(report),
             Ok(false) => Obstacle::Off(report),

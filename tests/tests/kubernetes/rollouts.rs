@@ -35,6 +35,16 @@ fn an_object_that_the_verifier_refuses_stops_at_the_first_node() {
 }
 
 #[test]
+fn a_new_application_stops_at_the_first_node_too() {
+    let cluster = Cluster::start();
+    let nodes = cluster.nodes(["a", "b", "c"]);
+    cluster.declare("app", &staged(1).with(broken()));
+    cluster.until("app", "Error", &["halted", "invalid mem access"]);
+    let has_tried = |node: &&Node| node.path("etc/bpfapp/kubernetes.d/k8s_app.toml").exists();
+    throughout(QUIET, "one node has tried", || nodes.iter().filter(has_tried).count() == 1);
+}
+
+#[test]
 fn a_node_that_a_change_cuts_off_takes_it_back() {
     let cluster = Cluster::start();
     let nodes = cluster.nodes(["a", "b"]);

@@ -4,7 +4,12 @@ use std::path::Path;
 
 use bpfapp_tests::paths;
 
-use super::Page;
+use super::{Page, assert_none};
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    assert_none(&Page::all().iter().flat_map(broken_links).collect::<Vec<_>>());
+}
 
 #[test]
 fn a_missing_file_or_heading_is_found() {
