@@ -54,13 +54,15 @@ const BPF_COMMANDS: &[(u32, &str)] = &[
     (bpf::BPF_LINK_DETACH, "link_detach"),
 ];
 
-/// What happens in place of a step.
+/// What happens at a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     /// The daemon gets SIGKILL.
     Kill,
     /// The call fails for want of space or memory. Those that only delete are left out.
     Shortage,
+    /// `ip` runs with these arguments, and then the call goes on.
+    Ip(&'static str),
 }
 
 #[derive(Default)]
@@ -163,7 +165,10 @@ fn answer_next(listener: &OwnedFd, state: &Mutex<State>) -> bool {
             } else {
                 libc::ENOSPC
             };
-            (answer.error, answer.flags) = (-error, 0);
+            match mishap {
+                Mishap::Ip(arguments) => drop(crate::ip(arguments)),
+                _ => (answer.error, answer.flags) = (-error, 0),
+            }
             if mishap == Mishap::Kill {
                 daemon.kill();
             }

@@ -251,6 +251,10 @@ impl Hook {
                 Fault::new(format!("another tool's XDP program is there: {other}\n  {remedy}"))
                     .passing()
             }
+            // The kernel gives the same error for an interface that has gone as for a driver's refusal.
+            (Way::Xdp(_), Some(libc::EINVAL)) if self.place(note).xdp_program().is_err() => {
+                Fault::new("the interface has gone").passing()
+            }
             (Way::Xdp(mode), Some(libc::ERANGE | libc::EINVAL | libc::EOPNOTSUPP)) => {
                 let unfit = note.members.iter().find(|member| !member.frags);
                 let hint = unfit.map_or(String::new(), |member| {

@@ -219,3 +219,19 @@ cases!(it_is_whole_after_a_mishap_at_any_step:
     shortage_in_chain_change = (chain(), Way::Save, Mishap::Shortage),
     shortage_in_remove = (remove(), Way::Apply, Mishap::Shortage),
 );
+
+#[test]
+fn an_interface_that_goes_at_any_step_does_not_hold_back_a_change() {
+    let Scene { rig, tripwire, wires, .. } = &Scene::new(Way::Save);
+    for step in 0.. {
+        rig.run("app", guard("eth0", 1));
+        ip("link add eth9 up type veth peer name peer9");
+        rig.save("app", guard("eth[09]", 2));
+        tripwire.arm(step, Mishap::Ip("link delete eth9"), rig.daemon());
+        rig.reload();
+        if tripwire.disarm().is_none() {
+            return assert!(step > 20, "only {step} steps");
+        }
+        wires[0].until_trail(&[2, 2]);
+    }
+}
