@@ -45,7 +45,7 @@ impl Bytecode {
             };
             origin
                 .fault(format!("cannot read {}: {error}{remedy}", path.display()))
-                .passing_if(file::can_pass(&error))
+                .transient_if(file::is_transient(&error))
         })?;
         Self::parse(path.into(), bytes).map_err(|fault| origin.fault(fault))
     }

@@ -39,7 +39,7 @@ impl Fragment {
     pub fn read_text(path: &Path, guard: Guard) -> Result<String, Fault> {
         let bytes = file::read(path, MAX_DROP_IN_BYTES, guard).map_err(|error| {
             Fault::in_file(path, format!("cannot read it: {error}"))
-                .passing_if(file::can_pass(&error))
+                .transient_if(file::is_transient(&error))
         })?;
         file::text(path, bytes)
     }

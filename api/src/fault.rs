@@ -40,14 +40,14 @@ impl fmt::Display for Origin {
 pub struct Fault {
     pub message: String,
     /// The cause may go away with no edit, so it is worth trying again.
-    pub can_pass: bool,
+    pub is_transient: bool,
     /// Nothing is wrong: something else has yet to arrive, and will say so.
     pub is_awaited: bool,
 }
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), can_pass: false, is_awaited: false }
+        Self { message: message.into(), is_transient: false, is_awaited: false }
     }
 
     pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
@@ -66,13 +66,13 @@ impl Fault {
     }
 
     #[must_use]
-    pub fn passing(self) -> Self {
-        self.passing_if(true)
+    pub fn transient(self) -> Self {
+        self.transient_if(true)
     }
 
     #[must_use]
-    pub fn passing_if(self, can_pass: bool) -> Self {
-        Self { can_pass, ..self }
+    pub fn transient_if(self, is_transient: bool) -> Self {
+        Self { is_transient, ..self }
     }
 }
 

@@ -64,7 +64,7 @@ pub(crate) fn is_blank(text: &str) -> bool {
 }
 
 /// Whether a failed [`read`] may succeed later with the same file.
-pub fn can_pass(error: &io::Error) -> bool {
+pub fn is_transient(error: &io::Error) -> bool {
     error.kind() != io::ErrorKind::InvalidData
 }
 

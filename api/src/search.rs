@@ -156,5 +156,5 @@ fn drop_ins_of(directory: &Path) -> io::Result<Vec<OsString>> {
 
 fn unreadable(directory: &Path, error: &io::Error) -> Fault {
     let remedy = "restore it; an empty directory removes what it declared";
-    Fault::in_file(directory, format!("cannot read the directory: {error}\n  {remedy}")).passing()
+    Fault::in_file(directory, format!("cannot read the directory: {error}\n  {remedy}")).transient()
 }

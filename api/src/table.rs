@@ -155,7 +155,7 @@ impl Builder<'_> {
         let path = field.path()?;
         let bytes = file::read(&path, MAX_ENTRIES_BYTES, guard).map_err(|error| {
             let fault = field.node.origin.fault(format!("cannot read {}: {error}", path.display()));
-            fault.passing_if(file::can_pass(&error))
+            fault.transient_if(file::is_transient(&error))
         })?;
         let text = file::text(&path, bytes)?;
         let text = text.trim_start_matches('\u{feff}');

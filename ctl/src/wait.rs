@@ -66,7 +66,7 @@ async fn keep_trying(
         match follow(paths, names, fail_fast, reasons).await {
             Ok(enforced) => return Ok(enforced),
             Err(denied @ Error::Denied(_)) => return Err(denied),
-            Err(passing) => *reasons.borrow_mut() = vec![passing.to_string()],
+            Err(transient) => *reasons.borrow_mut() = vec![transient.to_string()],
         }
         sleep(pause).await;
         pause = LONGEST_RETRY.min(pause * 2);

@@ -215,8 +215,8 @@ impl<'a> Client<'a> {
             _ => String::new(),
         };
         let error = Error::new(format!("{} answers {status}{said}{remedy}", self.image.registry));
-        let can_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-        Err(Error { can_pass, retry_after, ..error })
+        let is_transient = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        Err(Error { is_transient, retry_after, ..error })
     }
 }
 
@@ -245,7 +245,7 @@ fn read(
     while bytes.len() as u64 <= limit {
         let count = body
             .read(&mut part)
-            .map_err(|error| Error::passing(format!("{what} was cut off: {error}")))?;
+            .map_err(|error| Error::transient(format!("{what} was cut off: {error}")))?;
         if count == 0 {
             return Ok(bytes);
         }
@@ -259,7 +259,7 @@ fn check(what: &str, bytes: &[u8], expected: Option<Digest>) -> Result<Digest, E
     let digest = Digest::of(bytes);
     match expected.filter(|expected| *expected != digest) {
         Some(expected) => {
-            Err(Error::passing(format!("{what} does not match its digest {}", expected.to_oci())))
+            Err(Error::transient(format!("{what} does not match its digest {}", expected.to_oci())))
         }
         None => Ok(digest),
     }

@@ -11,7 +11,7 @@ const MAX_MESSAGE_CHARACTERS: usize = 1000;
 pub struct Error {
     pub message: String,
     /// The registry is down, overloaded or faulty, so that asking again soon may help.
-    pub can_pass: bool,
+    pub is_transient: bool,
     /// How long the registry has asked to be left alone.
     pub retry_after: Option<Duration>,
 }
@@ -20,10 +20,10 @@ impl Error {
     pub fn new(message: impl Display) -> Self {
         let message = message.to_string().replace('\0', "");
         let message = message.chars().take(MAX_MESSAGE_CHARACTERS).collect();
-        Self { message, can_pass: false, retry_after: None }
+        Self { message, is_transient: false, retry_after: None }
     }
 
-    pub fn passing(message: impl Display) -> Self {
-        Self { can_pass: true, ..Self::new(message) }
+    pub fn transient(message: impl Display) -> Self {
+        Self { is_transient: true, ..Self::new(message) }
     }
 }

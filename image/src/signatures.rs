@@ -34,11 +34,12 @@ pub struct Search {
 impl Search {
     /// Once the registry is in trouble, nothing more is asked of it.
     fn attempt<T>(&mut self, step: impl FnOnce() -> Result<Option<T>, Error>) -> Option<T> {
-        if self.failure.as_ref().is_some_and(|failure| failure.can_pass) {
+        if self.failure.as_ref().is_some_and(|failure| failure.is_transient) {
             return None;
         }
         step().unwrap_or_else(|error| {
-            self.failure = Some(self.failure.take().filter(|_| !error.can_pass).unwrap_or(error));
+            self.failure =
+                Some(self.failure.take().filter(|_| !error.is_transient).unwrap_or(error));
             None
         })
     }

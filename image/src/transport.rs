@@ -159,7 +159,7 @@ impl Transport {
             }
             () => "",
         };
-        Error::passing(format!("cannot reach {}: {error}{remedy}", host(url)))
+        Error::transient(format!("cannot reach {}: {error}{remedy}", host(url)))
     }
 }
 

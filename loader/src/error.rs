@@ -28,7 +28,7 @@ pub enum Cause {
     /// The same request will fail again.
     Refused,
     /// The machine was short of something; a retry may work.
-    Passing,
+    Transient,
     /// This kernel has no such function to trace, or no such type of program.
     NoTarget,
 }
@@ -37,7 +37,7 @@ impl Cause {
     pub(crate) fn of(error: &io::Error) -> Self {
         use libc::{EAGAIN, EBUSY, EINTR, EMFILE, ENFILE, ENOMEM, ENOSPC};
         match error.raw_os_error() {
-            Some(EAGAIN | EBUSY | EINTR | EMFILE | ENFILE | ENOMEM | ENOSPC) => Self::Passing,
+            Some(EAGAIN | EBUSY | EINTR | EMFILE | ENFILE | ENOMEM | ENOSPC) => Self::Transient,
             _ => Self::Refused,
         }
     }

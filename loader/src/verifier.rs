@@ -41,7 +41,7 @@ pub fn load(subject: &Subject, definition: &ProgramDefinition) -> Result<OwnedFd
 fn explain(subject: &Subject, program_type: u32, error: io::Error, log: &str) -> Error {
     let excerpt = Excerpt::of(log);
     let too_complex = excerpt.verdict.iter().any(|l| l.contains("too complex"));
-    if Cause::of(&error) == Cause::Passing && !too_complex {
+    if Cause::of(&error) == Cause::Transient && !too_complex {
         return subject.cannot("load it", error);
     }
     if !excerpt.verdict.is_empty() {

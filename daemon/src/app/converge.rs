@@ -154,8 +154,8 @@ impl App {
             .and_then(|candidate| self.install(&candidate, false, cause))
         {
             // The declared version may still be had from its own files.
-            self.refusal.get_or_insert(fault.clone().passing_if(!fault.is_awaited));
-            self.trouble = Some(fault).filter(|fault| fault.can_pass);
+            self.refusal.get_or_insert(fault.clone().transient_if(!fault.is_awaited));
+            self.trouble = Some(fault).filter(|fault| fault.is_transient);
         }
     }
 
@@ -168,7 +168,7 @@ impl App {
             self.report().switching = true;
             self.links.release_all()?;
             (retire(&pins.current(&self.name)).and_then(|()| retire(&pins.staging(&self.name))))
-                .map_err(|error| Fault::new(format!("cannot unload: {error}")).passing())?;
+                .map_err(|error| Fault::new(format!("cannot unload: {error}")).transient())?;
             *self.report() = Report::default();
             match self.desired {
                 Some(Desired::Gone) => store.forget(&self.name),

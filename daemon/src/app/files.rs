@@ -120,7 +120,7 @@ impl Files {
                 return Some(desired);
             }
         }
-        Some(Desired::Broken(Fault::new(format!("the files of {name} keep changing")).passing()))
+        Some(Desired::Broken(Fault::new(format!("the files of {name} keep changing")).transient()))
     }
 
     pub fn accept(&mut self, listing: Listing) {

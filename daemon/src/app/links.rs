@@ -204,7 +204,7 @@ impl Links {
                 State::Failed(attachment.fault(&Fault::new(message)))
             }
             Err(Refusal::Failed(message)) => {
-                State::Failed(attachment.fault(&Fault::new(message).passing()))
+                State::Failed(attachment.fault(&Fault::new(message).transient()))
             }
         }
     }
@@ -229,7 +229,7 @@ impl Links {
             .and_then(|()| unpin())
             .and_then(|()| wanted.plugs().try_for_each(|plug| plug.improve(version)))
             .and_then(|()| unpin())
-            .map_err(|error| Fault::new(format!("cannot detach a link: {error}")).passing());
+            .map_err(|error| Fault::new(format!("cannot detach a link: {error}")).transient());
         // The old primary interface keeps its programs until the new one has them.
         if !(is_same_version && wanted.primary_failed) {
             self.primaries.clone_from(&wanted.primaries);
@@ -275,7 +275,7 @@ impl Links {
                             "cannot leave {} on interface {}: {cause}",
                             id.hook, id.ifindex
                         );
-                        outcome = Err(Fault::new(message).passing());
+                        outcome = Err(Fault::new(message).transient());
                     })
                     .is_err()
         });

@@ -159,9 +159,10 @@ impl App {
     fn pass(&mut self, cause: Cause) {
         let is_due = |at: Instant| cause.has(Cause::TIMER) && at <= Instant::now();
         let retrying = self.retry.is_some_and(|retry| is_due(retry.at));
-        let unreadable = matches!(&self.desired, Some(Desired::Broken(fault)) if fault.can_pass);
+        let unreadable =
+            matches!(&self.desired, Some(Desired::Broken(fault)) if fault.is_transient);
         let is_worth_trying =
-            |fault: &Fault| (retrying && fault.can_pass) || cause.has(Cause::AWAITED);
+            |fault: &Fault| (retrying && fault.is_transient) || cause.has(Cause::AWAITED);
         let mut fresh = self.refusal.as_ref().is_some_and(is_worth_trying);
         let read = cause.has(Cause::FILES)
             || (fresh && matches!(self.desired, Some(Desired::Met)))
@@ -229,7 +230,7 @@ impl App {
         if let Some(members) = self.to_adopt.clone()
             && let Err(error) = self.adopt(&members, cause)
         {
-            self.trouble = Some(Fault::new(format!("cannot read what runs: {error}")).passing());
+            self.trouble = Some(Fault::new(format!("cannot read what runs: {error}")).transient());
             return false;
         }
         self.mend();
@@ -299,12 +300,12 @@ impl App {
 
     fn plan_retry(&mut self, drifted: bool) {
         let next = Retry::after(self.retry, Instant::now());
-        let can_pass =
-            drifted || self.refusal.iter().chain(&self.trouble).any(|fault| fault.can_pass);
+        let is_transient =
+            drifted || self.refusal.iter().chain(&self.trouble).any(|fault| fault.is_transient);
         let links_fail = self.report().failed_links().next().is_some();
-        self.retry = Some(next).filter(|_| can_pass || links_fail);
+        self.retry = Some(next).filter(|_| is_transient || links_fail);
         // The audit takes over the links that keep failing.
         self.retry_by_audit =
-            !can_pass && next.is_as_rare_as(self.context.settings().audit_interval);
+            !is_transient && next.is_as_rare_as(self.context.settings().audit_interval);
     }
 }

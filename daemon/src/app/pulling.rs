@@ -129,14 +129,14 @@ impl App {
                 let mut pending = self.keep_pulling(request, image);
                 if let Some(refusal) = refusal.filter(|it| !pending.message.ends_with(&it.message))
                 {
-                    pending =
-                        Fault::new(format!("{refusal}\n{pending}")).passing_if(pending.can_pass);
+                    pending = Fault::new(format!("{refusal}\n{pending}"))
+                        .transient_if(pending.is_transient);
                 }
                 Obtained { bytecode: meanwhile, pending: Some(pending) }
             }
             Err(fault) => {
                 // The store has lost what was pulled, so a retry must pull again.
-                self.pull.take_if(|_| fault.can_pass);
+                self.pull.take_if(|_| fault.is_transient);
                 Obtained { bytecode: None, pending: Some(fault) }
             }
         }

@@ -101,7 +101,7 @@ impl App {
                 staged.write_changed_globals(old, store)?;
             }
             let committed = staged.commit(pins.current(&self.name));
-            committed.map_err(|error| Fault::new(format!("cannot commit: {error}")).passing())
+            committed.map_err(|error| Fault::new(format!("cannot commit: {error}")).transient())
         };
         let committed = try_to_commit();
         let outcome = match committed {
@@ -129,7 +129,7 @@ impl App {
         if self.trouble.is_none() {
             self.trouble = retire(&self.context.pins.staging(&self.name)).err().map(|error| {
                 Fault::new(format!("cannot unload the version that is not in use: {error}"))
-                    .passing()
+                    .transient()
             });
         }
     }
@@ -161,7 +161,8 @@ impl App {
         match version.mend(&self.context.store) {
             Ok(mended) => self.report().version = Some(Arc::new(mended)),
             Err(error) => {
-                self.trouble = Some(Fault::new(format!("cannot restore a pin: {error}")).passing())
+                self.trouble =
+                    Some(Fault::new(format!("cannot restore a pin: {error}")).transient())
             }
         }
     }

@@ -86,7 +86,7 @@ impl Attachment {
         let (program, label) = (&self.instance.program, &self.label);
         self.origin
             .fault(format!("cannot attach {program} to {label}: {cause}"))
-            .passing_if(cause.can_pass)
+            .transient_if(cause.is_transient)
     }
 }
 
@@ -135,7 +135,7 @@ pub fn resolve(
     for (name, program, link) in version.application().links() {
         let instance = Instance::new(name, Some(&link.target));
         let source = Source { link, program, instance: &instance };
-        let unknown = |message: String| State::Failed(link.origin.fault(message).passing());
+        let unknown = |message: String| State::Failed(link.origin.fault(message).transient());
         let state = match (version.programs.get(&instance), &link.target) {
             (None, _) if link.optional && version.is_whole() => {
                 State::NoTarget("this kernel lacks it".into())

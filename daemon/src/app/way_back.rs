@@ -170,7 +170,7 @@ impl App {
         let overdue = self.trial.as_ref().is_some_and(|trial| trial.time_left().is_zero());
         if overdue {
             warn!("the change to {} was not confirmed in time: reverting", self.name);
-            self.trouble = self.revert_trial().err().map(Fault::passing).or(self.trouble.take());
+            self.trouble = self.revert_trial().err().map(Fault::transient).or(self.trouble.take());
         }
         overdue
     }

@@ -128,7 +128,7 @@ fn load(
     directory: PathBuf,
     workers: &Workers,
 ) -> Result<Description, Fault> {
-    let unpinnable = |error| Fault::new(format!("cannot pin the chain: {error}")).passing();
+    let unpinnable = |error| Fault::new(format!("cannot pin the chain: {error}")).transient();
     pins::make_directory(&directory).map_err(unpinnable)?;
     let member = |member: &Member| ChainMember {
         image: member.image,
@@ -146,7 +146,7 @@ fn load(
         };
         let subject = subject.unwrap_or_else(|| "the chain".into());
         Fault::new(format!("{subject} cannot be linked: {}", error.message))
-            .passing_if(matches!(error.cause, Cause::Passing))
+            .transient_if(matches!(error.cause, Cause::Transient))
     })?;
     let id = |pin| sys::open_pin(&directory.join(pin)).and_then(|object| sys::id_of(&object));
     Ok(Description {

@@ -249,11 +249,11 @@ impl Hook {
                 };
                 let remedy = "ours is attached once that one goes";
                 Fault::new(format!("another tool's XDP program is there: {other}\n  {remedy}"))
-                    .passing()
+                    .transient()
             }
             // The kernel gives the same error for an interface that has gone as for a driver's refusal.
             (Way::Xdp(_), Some(libc::EINVAL)) if self.place(note).xdp_program().is_err() => {
-                Fault::new("the interface has gone").passing()
+                Fault::new("the interface has gone").transient()
             }
             (Way::Xdp(mode), Some(libc::ERANGE | libc::EINVAL | libc::EOPNOTSUPP)) => {
                 let unfit = note.members.iter().find(|member| !member.frags);
@@ -284,7 +284,7 @@ impl Hook {
 }
 
 fn kernel_fault(error: io::Error) -> Fault {
-    Fault::new(error.to_string()).passing()
+    Fault::new(error.to_string()).transient()
 }
 
 fn agreed_mode(members: &[Member]) -> Result<Option<XdpMode>, Fault> {

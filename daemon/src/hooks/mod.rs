@@ -225,7 +225,7 @@ impl Hooks {
             batch.sort_by_key(|(claim, _)| claim.members.iter().any(|member| !member.frags));
             self.serve(&mut hook, &batch);
         }
-        outcome.get().cloned().unwrap_or_else(|| Err(Fault::new("the change was lost").passing()))
+        outcome.get().cloned().unwrap_or_else(|| Err(Fault::new("the change was lost").transient()))
     }
 
     /// What runs on a hook, if that is as we left it and has a `wanted` member.

@@ -68,7 +68,7 @@ pub fn choose(
         Some(Err(fault)) if !may_pull => Err(fault),
         None if !may_pull => {
             let why = if image.pull == Pull::Never { ", and pull is \"never\"" } else { "" };
-            Err(Fault::new(format!("{declared} is not in the store{why}")).passing())
+            Err(Fault::new(format!("{declared} is not in the store{why}")).transient())
         }
         found => {
             let (meanwhile, refusal) = match found.transpose() {
@@ -127,7 +127,7 @@ fn admit(context: &Context, image: &Reference, stored: Option<&StoredImage>) -> 
     let refusal = |cause: &dyn Display| Fault::new(format!("{image}: {cause}"));
     let stored = stored.ok_or_else(|| refusal(&"the store has lost its signatures"))?;
     let verified = context.workers.verify(Some(stored.provenance.clone()), rule.clone());
-    verified.map_err(|error| refusal(&error.message).passing())?.map_err(|error| refusal(&error))
+    verified.map_err(|error| refusal(&error.message).transient())?.map_err(|error| refusal(&error))
 }
 
 #[derive(Clone)]
@@ -139,7 +139,7 @@ pub struct Failure {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        Self { fault: fault.passing(), is_lasting: false }
+        Self { fault: fault.transient(), is_lasting: false }
     }
 }
 
@@ -175,7 +175,7 @@ pub fn pull(
     let pulled = request.run(timeout, wanted, &|received, size| progress.set(received, size));
     let (provenance, object) = pulled.map_err(|error| {
         error.retry_after.into_iter().for_each(|delay| turn.hold_off(delay, &error.message));
-        Failure { is_lasting: !error.can_pass, ..failure(&error) }
+        Failure { is_lasting: !error.is_transient, ..failure(&error) }
     })?;
     let (_not_tidying, digest) = (context.activity.read_recursive(), provenance.digest);
     Ok(store.put_image(&image.reference, provenance, &object).map(|()| digest)?)

@@ -137,7 +137,7 @@ impl Store {
     pub fn object(&self, digest: Digest) -> Result<Vec<u8>, Fault> {
         let path = self.objects.join(digest.to_string());
         read_checked(&path, digest).map_err(|error| {
-            Fault::in_file(&path, format!("cannot read it from the store: {error}")).passing()
+            Fault::in_file(&path, format!("cannot read it from the store: {error}")).transient()
         })
     }
 
@@ -271,7 +271,7 @@ impl Store {
 
     fn unwritable(&self, error: &io::Error) -> Fault {
         let store = self.good.with_file_name("");
-        Fault::in_file(&store, format!("cannot write the store: {error}")).passing()
+        Fault::in_file(&store, format!("cannot write the store: {error}")).transient()
     }
 }
 

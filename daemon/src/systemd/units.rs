@@ -68,7 +68,7 @@ impl Units {
         self.asked.lock().insert(name.clone(), false);
         change(&["stop", &unit]).map_err(|error| {
             self.asked.lock().remove(name);
-            Fault::new(format!("nothing is detached until {unit} has stopped: {error}")).passing()
+            Fault::new(format!("nothing is detached until {unit} has stopped: {error}")).transient()
         })
     }
 

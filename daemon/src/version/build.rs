@@ -102,7 +102,7 @@ impl<'a> Build<'a> {
     fn fill(&self, version: &mut Version, store: &Store, workers: &Workers) -> Result<(), Fault> {
         let origin = &self.record.application.bytecode_origin;
         let unpinnable =
-            |error| origin.fault(format!("cannot pin the application: {error}")).passing();
+            |error| origin.fault(format!("cannot pin the application: {error}")).transient();
         self.carry_over_pins(version).map_err(unpinnable)?;
         for batch in &self.plan.loads {
             match workers.load(self.request(version, batch), &self.bytecode.bytes) {
@@ -188,7 +188,7 @@ impl<'a> Build<'a> {
         };
         origin
             .fault(format!("cannot load {subject}: {error}"))
-            .passing_if(error.cause == Cause::Passing)
+            .transient_if(error.cause == Cause::Transient)
     }
 
     fn carry_over_contents(

@@ -53,7 +53,7 @@ impl EntryEdits {
             };
             let before = load(before.filter(|entries| store.has_object(entries.digest)))?;
             let mut edit = Edit::new(
-                RawMap::open(map.id).map_err(|error| blame.of(error).passing())?,
+                RawMap::open(map.id).map_err(|error| blame.of(error).transient())?,
                 before,
                 load(now)?,
             );

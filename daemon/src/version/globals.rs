@@ -75,7 +75,9 @@ impl Version {
             (DataSection::open(id)
                 .and_then(|section| section.write(global.offset as usize, &bytes)))
             .map_err(|error| {
-                now.bytecode_origin.fault(format!("cannot set {}: {error}", global.name)).passing()
+                now.bytecode_origin
+                    .fault(format!("cannot set {}: {error}", global.name))
+                    .transient()
             })?;
         }
         Ok(())

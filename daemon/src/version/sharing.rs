@@ -184,5 +184,5 @@ pub fn sweep_marks(context: &Context) {
 }
 
 fn unreadable(error: io::Error) -> Fault {
-    Fault::new(format!("cannot look for a shared map: {error}")).passing()
+    Fault::new(format!("cannot look for a shared map: {error}")).transient()
 }

@@ -105,7 +105,7 @@ impl Workers {
         let (worker, answer) = outcome.map_err(|error| Error {
             subject: Subject::Object,
             message: error.to_string(),
-            cause: Cause::Passing,
+            cause: Cause::Transient,
         })?;
         pool.idle.push(worker);
         answer

@@ -72,7 +72,7 @@ impl PullRequest {
                 "it took more than {timeout:?}\n  raise pull_timeout in daemon.toml"
             )))
         };
-        run().map_err(Error::passing)?
+        run().map_err(Error::transient)?
     }
 
     /// The worker's side.

@@ -109,7 +109,7 @@ fn load_types(object: &mut Object) -> Result<Option<Types>, Error> {
         Ok(Types { parsed, loaded })
     });
     match types {
-        Err(error) if Cause::of(&error) == Cause::Passing => {
+        Err(error) if Cause::of(&error) == Cause::Transient => {
             Err(Subject::Object.cannot("load its BTF", error))
         }
         types => Ok(types.ok()),

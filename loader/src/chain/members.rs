@@ -41,7 +41,10 @@ impl Members {
                 // Its application loads a lost image again, or leaves.
                 let is_lost = error.kind() == std::io::ErrorKind::NotFound;
                 let error = subject.cannot("read its image", error);
-                Error { cause: if is_lost { crate::Cause::Passing } else { error.cause }, ..error }
+                Error {
+                    cause: if is_lost { crate::Cause::Transient } else { error.cause },
+                    ..error
+                }
             })?;
             Image::decode(&bytes)
                 .and_then(|image| members.add(image))

@@ -116,7 +116,7 @@ impl Chain {
                 }
             });
         match loaded {
-            Err(error) if error.cause == Cause::Passing => Err(error),
+            Err(error) if error.cause == Cause::Transient => Err(error),
             loaded => Ok(loaded),
         }
     }

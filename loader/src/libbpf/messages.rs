@@ -63,7 +63,7 @@ pub fn explain(error: io::Error, maps: &[String]) -> Error {
 /// For the calls of libbpf-rs, whose errors keep only a kind.
 pub fn explain_wrapped(error: libbpf_rs::Error) -> Error {
     let cause = match error.kind() {
-        libbpf_rs::ErrorKind::OutOfMemory => Cause::Passing,
+        libbpf_rs::ErrorKind::OutOfMemory => Cause::Transient,
         _ => Cause::Refused,
     };
     Error { cause, ..explain(io::Error::other(error), &[]) }

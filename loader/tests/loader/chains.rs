@@ -332,7 +332,7 @@ fn what_cannot_be_linked_is_refused_by_index() {
     let not_a_note = crate::rig::map_id(&plain.map("history"));
     let unfit = [plain.image("pass_tc"), plain.image("on_devmap"), not_a_note]
         .map(|it| (it, Cause::Refused));
-    for (image, cause) in unfit.into_iter().chain([(u32::MAX >> 1, Cause::Passing)]) {
+    for (image, cause) in unfit.into_iter().chain([(u32::MAX >> 1, Cause::Transient)]) {
         let members = vec![pass.clone(), ChainMember { image, ..pass.clone() }, pass.clone()];
         let error = rig.chain(Hook::Xdp, members).unwrap_err();
         assert_eq!((error.subject, error.cause), (Subject::Member(1), cause));
