@@ -1,16 +1,16 @@
 //! Loads eBPF objects, and chains of their programs, into the kernel and pins them.
 //!
-//! [`load`] reads an object with aya-obj or with libbpf. Beside each XDP or TC program it leaves an
-//! image, from which [`load_chain`] links programs without their objects. Nothing is attached
+//! [`load`] reads an object with aya-obj or with libbpf. Beside each XDP or TC program it leaves a
+//! blueprint, from which [`load_chain`] links programs without their objects. Nothing is attached
 //! here, and no descriptor outlives a call: all results are pins.
 
 mod aya;
+mod blueprint;
 mod btf;
 mod cgroup_test;
 mod chain;
 mod elf;
 mod error;
-mod image;
 mod libbpf;
 mod load;
 pub mod note;

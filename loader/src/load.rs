@@ -34,17 +34,17 @@ pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
             pins.add(&Subject::Map(name.clone()), map, &wanted.pin)?;
         }
     }
-    for (wanted, LoadedProgram { program, image, table }) in
+    for (wanted, LoadedProgram { program, blueprint, table }) in
         request.programs.iter().zip(&loaded.programs)
     {
         let subject = wanted.subject();
         pins.add(&subject, program, &wanted.pin)?;
-        if let (Some(path), Some(table)) = (&wanted.image, table) {
+        if let (Some(path), Some(table)) = (&wanted.companion, table) {
             pins.add(&subject, table, path)?;
         }
-        if let (Some(path), Some(image)) = (&wanted.image, image) {
-            let note = note::create(&image.encode())
-                .map_err(|error| subject.cannot("store its image", error))?;
+        if let (Some(path), Some(blueprint)) = (&wanted.companion, blueprint) {
+            let note = note::create(&blueprint.encode())
+                .map_err(|error| subject.cannot("store its blueprint", error))?;
             pins.add(&subject, note, path)?;
         }
     }

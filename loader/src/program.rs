@@ -8,15 +8,15 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use bpfapp_object::Operations;
 use libbpf_sys as c;
 
+use crate::blueprint::{Blueprint, is_module_call};
 use crate::btf::Btf;
-use crate::image::{Image, is_module_call};
 use crate::sys::{self, ProgramDefinition};
 use crate::{Cause, Error, ProgramLoad, Subject, cgroup_test, verifier};
 
 pub struct LoadedProgram {
     pub program: OwnedFd,
     /// If the request asked for one.
-    pub image: Option<Image>,
+    pub blueprint: Option<Blueprint>,
     /// The struct_ops map, filled and not yet registered.
     pub table: Option<OwnedFd>,
 }
@@ -64,11 +64,11 @@ impl Kernel {
             ..definition
         };
         let program = verifier::load(&subject, &definition)?;
-        let image = (wanted.image.is_some())
-            .then(|| Image::capture(&definition, modules, program.as_fd()))
+        let blueprint = (wanted.companion.is_some())
+            .then(|| Blueprint::capture(&definition, modules, program.as_fd()))
             .transpose()
-            .map_err(|error| subject.cannot("record its image", error))?;
-        Ok(LoadedProgram { program, image, table: None })
+            .map_err(|error| subject.cannot("record its blueprint", error))?;
+        Ok(LoadedProgram { program, blueprint, table: None })
     }
 
     pub fn layout_of(&self, subject: &Subject, table: &Operations) -> Result<Layout, Error> {

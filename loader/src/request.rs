@@ -53,9 +53,9 @@ pub struct ProgramLoad {
     /// Whether a uprobe is to run only in the cgroup that its link's cookie names.
     pub tests_cgroup: bool,
     pub pin: PathBuf,
-    /// For XDP and TC: where to pin the note that lets the program join a chain. For
+    /// For XDP and TC: where to pin the blueprint that lets the program join a chain. For
     /// struct_ops: where to pin the table, while `pin` gets its first function.
-    pub image: Option<PathBuf>,
+    pub companion: Option<PathBuf>,
 }
 
 impl ProgramLoad {
@@ -97,8 +97,8 @@ pub struct ChainLoad {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChainMember {
-    /// The map id of the member's image note.
-    pub image: u32,
+    /// The map id of the note that holds the member's blueprint.
+    pub blueprint: u32,
     /// The verdicts after which the next member runs.
     pub proceed_on: Vec<i32>,
 }

@@ -97,7 +97,7 @@ impl<'a> InterfaceFinder<'a> {
                 application: self.version.application().name.clone(),
                 program: source.instance.program.clone(),
                 program_id: loaded.id,
-                image: loaded.image.unwrap_or_default(),
+                blueprint: loaded.companion.unwrap_or_default(),
                 maps: maps.clone(),
                 frags: source.program.frags,
                 priority: link.priority,

@@ -116,7 +116,8 @@ impl Chains {
     }
 
     fn slot(&self, members: &[Member]) -> Arc<Mutex<Weak<Chain>>> {
-        let key = members.iter().map(|member| (member.image, member.proceed_on.clone())).collect();
+        let key =
+            members.iter().map(|member| (member.blueprint, member.proceed_on.clone())).collect();
         self.loaded.lock().entry(key).or_default().clone()
     }
 }
@@ -131,7 +132,7 @@ fn load(
     let unpinnable = |error| Fault::new(format!("cannot pin the chain: {error}")).transient();
     pins::make_directory(&directory).map_err(unpinnable)?;
     let member = |member: &Member| ChainMember {
-        image: member.image,
+        blueprint: member.blueprint,
         proceed_on: member.proceed_on.clone(),
     };
     let request = ChainLoad {

@@ -73,7 +73,8 @@ pub struct Member {
     pub program: String,
     pub program_id: u32,
     /// The id of the note that holds its instructions.
-    pub image: u32,
+    #[serde(rename = "image")]
+    pub blueprint: u32,
     /// The ids of its application's maps, which live on here if their pins are lost.
     pub maps: BTreeMap<String, u32>,
     pub frags: bool,

@@ -132,7 +132,7 @@ impl<'a> Build<'a> {
     fn carry_over_pins(&self, version: &Version) -> io::Result<()> {
         retire(&version.directory)?;
         pins::make_directory(&version.directory)?;
-        for part in ["maps", "programs", "images"] {
+        for part in ["maps", "programs", super::COMPANIONS] {
             fs::create_dir(version.directory.join(part))?;
         }
         for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Take) {
@@ -144,8 +144,8 @@ impl<'a> Build<'a> {
         }
         for instance in &self.plan.kept_programs {
             fs::hard_link(old.program_pin(instance), version.program_pin(instance))?;
-            if old.programs[instance].image.is_some() {
-                fs::hard_link(old.image_pin(instance), version.image_pin(instance))?;
+            if old.programs[instance].companion.is_some() {
+                fs::hard_link(old.companion_pin(instance), version.companion_pin(instance))?;
             }
         }
         Ok(())
@@ -158,8 +158,8 @@ impl<'a> Build<'a> {
             function: instance.function.clone(),
             tests_cgroup: instance.tests_cgroup,
             pin: version.program_pin(instance),
-            image: super::has_image(&application.programs[&instance.program].kind)
-                .then(|| version.image_pin(instance)),
+            companion: super::has_companion(&application.programs[&instance.program].kind)
+                .then(|| version.companion_pin(instance)),
         };
         let maps = application.maps.iter().map(|(name, options)| {
             (name.clone(), MapLoad { pin: version.map_pin(name), max_entries: options.max_entries })

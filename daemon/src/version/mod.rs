@@ -83,16 +83,19 @@ impl Instance {
     }
 }
 
-fn has_image(kind: &Kind) -> bool {
+/// The directory of the pins that some programs have beside their own: see [`Loaded::companion`].
+const COMPANIONS: &str = "images";
+
+fn has_companion(kind: &Kind) -> bool {
     matches!(kind, Kind::Xdp | Kind::Tc | Kind::StructOps)
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Loaded {
     pub id: u32,
-    /// The id of the note from which an XDP or TC program is linked into chains, or of a
+    /// The map id of the blueprint from which an XDP or TC program is linked into chains, or of a
     /// struct_ops table.
-    pub image: Option<u32>,
+    pub companion: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -175,13 +178,13 @@ impl Version {
     /// What a link to `instance` runs, by its id and its pin: the program, or the table of struct_ops.
     pub fn linkable(&self, instance: &Instance) -> (u32, PathBuf) {
         match self.programs[instance] {
-            Loaded { image: Some(table), .. } => (table, self.image_pin(instance)),
+            Loaded { companion: Some(table), .. } => (table, self.companion_pin(instance)),
             Loaded { id, .. } => (id, self.program_pin(instance)),
         }
     }
 
-    fn image_pin(&self, instance: &Instance) -> PathBuf {
-        self.directory.join("images").join(instance.pin_name())
+    fn companion_pin(&self, instance: &Instance) -> PathBuf {
+        self.directory.join(COMPANIONS).join(instance.pin_name())
     }
 
     /// Holds its links, but for those of XDP and TC, which belong to their hooks.

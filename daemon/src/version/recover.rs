@@ -79,12 +79,12 @@ impl Version {
         let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(sys::id_of).transpose();
         for instance in Instance::all_of(self.application()).into_keys().filter(|_| self.certain) {
             let kind = &self.record.application.programs[&instance.program].kind;
-            let image = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
-            let image = id(image, self.image_pin(&instance))?;
+            let companion = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
+            let companion = id(companion, self.companion_pin(&instance))?;
             if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
-                && (image.is_some() || !super::has_image(kind))
+                && (companion.is_some() || !super::has_companion(kind))
             {
-                self.programs.insert(instance, Loaded { id, image });
+                self.programs.insert(instance, Loaded { id, companion });
             }
         }
         Ok(())
@@ -143,8 +143,10 @@ impl Version {
         let [map_by_id, program_by_id] = by_id;
         let maps = self.maps.iter().map(move |(name, map)| (self.map_pin(name), map.id, map_by_id));
         maps.chain(self.programs.iter().flat_map(move |(instance, loaded)| {
-            let image = loaded.image.map(|image| (self.image_pin(instance), image, map_by_id));
-            image.into_iter().chain([(self.program_pin(instance), loaded.id, program_by_id)])
+            let companion = loaded
+                .companion
+                .map(|companion| (self.companion_pin(instance), companion, map_by_id));
+            companion.into_iter().chain([(self.program_pin(instance), loaded.id, program_by_id)])
         }))
     }
 

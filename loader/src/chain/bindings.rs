@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use bpfapp_fuse::{Instruction, SEGMENT_ARRAY};
 
 use super::members::Members;
-use crate::image::{Reference, is_module_call, translate};
+use crate::blueprint::{Reference, is_module_call, translate};
 use crate::{Error, Subject, sys};
 
 /// The descriptors that one program's code names. They are opened program by program because a
@@ -64,10 +64,10 @@ impl Bindings {
 
 /// The first member that names the kernel object `id`.
 fn user(members: &Members, reference: Reference, id: i32) -> Subject {
-    let found = members.images.iter().position(|image| {
+    let found = members.blueprints.iter().position(|blueprint| {
         let stop_at_it = |kind, number| ((kind, number) != (reference, id)).then_some(number);
-        let in_code = translate(&mut image.code.clone(), |k, n| stop_at_it(k, n).ok_or(()));
-        let mut called = image.header.modules.values();
+        let in_code = translate(&mut blueprint.code.clone(), |k, n| stop_at_it(k, n).ok_or(()));
+        let mut called = blueprint.header.modules.values();
         in_code.is_err() || reference == Reference::Module && called.any(|&m| m == id as u32)
     });
     found.map_or(Subject::Object, Subject::Member)

@@ -1,4 +1,4 @@
-//! Reads the images of a chain's members, and checks that they can share it.
+//! Reads the blueprints of a chain's members, and checks that they can share it.
 
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
@@ -7,7 +7,7 @@ use bpfapp_fuse::instruction::pseudo;
 use bpfapp_fuse::{Member, Plan};
 use libbpf_sys as c;
 
-use crate::image::{Image, is_module_call};
+use crate::blueprint::{Blueprint, is_module_call};
 use crate::sys::{self, ProgramDefinition};
 use crate::{ChainLoad, Error, Hook, Subject, note};
 
@@ -22,7 +22,7 @@ const STANDALONE_KFUNCS: [&[u8]; 3] = [b"bpf_throw", b"bpf_obj_new", b"bpf_percp
 pub struct Members {
     pub hook: Hook,
     /// In their code, the offset of a kfunc call is an index into `modules`, counted from one.
-    pub images: Vec<Image>,
+    pub blueprints: Vec<Blueprint>,
     /// The ids of the BTF of modules.
     pub modules: Vec<u32>,
     pub frags: bool,
@@ -34,52 +34,53 @@ impl Members {
             return Err(Subject::Object.refused("a chain needs at least one member"));
         }
         let mut members =
-            Self { hook: request.hook, images: Vec::new(), modules: Vec::new(), frags: true };
+            Self { hook: request.hook, blueprints: Vec::new(), modules: Vec::new(), frags: true };
         for (index, member) in request.members.iter().enumerate() {
             let subject = Subject::Member(index);
-            let bytes = note::read_by_id(member.image).map_err(|error| {
-                // Its application loads a lost image again, or leaves.
+            let bytes = note::read_by_id(member.blueprint).map_err(|error| {
+                // Its application loads a lost blueprint again, or leaves.
                 let is_lost = error.kind() == std::io::ErrorKind::NotFound;
-                let error = subject.cannot("read its image", error);
+                let error = subject.cannot("read its blueprint", error);
                 Error {
                     cause: if is_lost { crate::Cause::Transient } else { error.cause },
                     ..error
                 }
             })?;
-            Image::decode(&bytes)
-                .and_then(|image| members.add(image))
+            Blueprint::decode(&bytes)
+                .and_then(|blueprint| members.add(blueprint))
                 .map_err(|message| subject.refused(message))?;
         }
         members.check_frags()?;
         Ok(members)
     }
 
-    fn add(&mut self, mut image: Image) -> Result<(), String> {
+    fn add(&mut self, mut blueprint: Blueprint) -> Result<(), String> {
         let (program_type, attach_type) = self.types();
-        if image.header.program_type != program_type {
+        if blueprint.header.program_type != program_type {
             let [is, wanted] =
-                [image.header.program_type, program_type].map(sys::program_type_name);
+                [blueprint.header.program_type, program_type].map(sys::program_type_name);
             return Err(format!("its type is {is}, and this hook runs {wanted}"));
         }
-        if image.header.attach_type != attach_type {
+        if blueprint.header.attach_type != attach_type {
             return Err("it is built to run from a devmap or cpumap, not on an interface".into());
         }
-        for call in image.code.iter_mut().filter(|i| is_module_call(i)) {
-            let module = (image.header.modules.get(&call.offset)).ok_or("its image is damaged")?;
+        for call in blueprint.code.iter_mut().filter(|i| is_module_call(i)) {
+            let module =
+                (blueprint.header.modules.get(&call.offset)).ok_or("its blueprint is damaged")?;
             if !self.modules.contains(module) {
                 self.modules.push(*module);
             }
             let index = self.modules.iter().take_while(|&m| m != module).count();
             call.offset = index as i16 + 1;
         }
-        self.frags &= image.header.frags;
-        self.images.push(image);
+        self.frags &= blueprint.header.frags;
+        self.blueprints.push(blueprint);
         Ok(())
     }
 
     /// A map that can hold programs takes on the frags flag of its first user, for good.
     fn check_frags(&self) -> Result<(), Error> {
-        let Some(plain) = self.images.iter().find(|image| !image.header.frags) else {
+        let Some(plain) = self.blueprints.iter().find(|blueprint| !blueprint.header.frags) else {
             return Ok(());
         };
         let holds_programs = |id: i32| {
@@ -92,11 +93,11 @@ impl Members {
                     | c::BPF_MAP_TYPE_CPUMAP)
             )
         };
-        let is_bound = |image: &Image| {
-            let maps = image.code.iter().filter_map(|i| i.map());
-            image.header.frags && BTreeSet::from_iter(maps).into_iter().any(holds_programs)
+        let is_bound = |blueprint: &Blueprint| {
+            let maps = blueprint.code.iter().filter_map(|i| i.map());
+            blueprint.header.frags && BTreeSet::from_iter(maps).into_iter().any(holds_programs)
         };
-        match self.images.iter().position(is_bound) {
+        match self.blueprints.iter().position(is_bound) {
             None => Ok(()),
             Some(member) => Err(Subject::Member(member).refused(format_args!(
                 "it is a frags program with a program array, devmap or cpumap, so the kernel does \
@@ -108,13 +109,13 @@ impl Members {
     }
 
     pub fn plan(&self, request: &ChainLoad) -> Result<Plan, Error> {
-        let members = self.images.iter().zip(&request.members);
-        let members = members.map(|(image, member)| Member {
-            code: image.code.clone(),
+        let members = self.blueprints.iter().zip(&request.members);
+        let members = members.map(|(blueprint, member)| Member {
+            code: blueprint.code.clone(),
             proceed_on: member.proceed_on.clone(),
-            gpl: GPL_COMPATIBLE.contains(&image.header.license.as_str()),
-            verifier_cost: image.header.verifier_cost,
-            standalone: is_standalone(image),
+            gpl: GPL_COMPATIBLE.contains(&blueprint.header.license.as_str()),
+            verifier_cost: blueprint.header.verifier_cost,
+            standalone: is_standalone(blueprint),
         });
         let hook = match self.hook {
             Hook::Xdp => bpfapp_fuse::Hook::Xdp,
@@ -125,7 +126,7 @@ impl Members {
     }
 
     pub fn name(&self) -> &str {
-        match self.images.as_slice() {
+        match self.blueprints.as_slice() {
             [only] => &only.header.name,
             _ => "bpfapp_chain",
         }
@@ -153,8 +154,8 @@ impl Members {
 
 /// Goes by the names in the object's BTF, since telling which kfunc a call is would take the
 /// kernel's. That errs only towards keeping a program separate.
-fn is_standalone(image: &Image) -> bool {
+fn is_standalone(blueprint: &Blueprint) -> bool {
     let is_named = |string: &[u8]| STANDALONE_KFUNCS.iter().any(|k| string.starts_with(k));
-    image.code.iter().any(|i| i.is_call(pseudo::KFUNC))
-        && (image.btf.is_empty() || image.btf.split(|&byte| byte == 0).any(is_named))
+    blueprint.code.iter().any(|i| i.is_call(pseudo::KFUNC))
+        && (blueprint.btf.is_empty() || blueprint.btf.split(|&byte| byte == 0).any(is_named))
 }

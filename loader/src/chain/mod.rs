@@ -1,4 +1,4 @@
-//! Links the images of XDP or TC programs into a chain, and loads it.
+//! Links the blueprints of XDP or TC programs into a chain, and loads it.
 
 mod bindings;
 mod members;
@@ -98,7 +98,8 @@ impl Chain {
                 let definition = ProgramDefinition {
                     // Members of one segment are alike in the one thing that the kernel asks of a
                     // licence. The glue asks nothing.
-                    license: first_joined.map_or("", |m| &self.members.images[m].header.license),
+                    license: first_joined
+                        .map_or("", |m| &self.members.blueprints[m].header.license),
                     code: &linked.code,
                     btf: types.as_ref().map(|types| types.btf.as_fd()),
                     functions: types.as_ref().map_or(&[], |types| &types.functions),
@@ -123,26 +124,28 @@ impl Chain {
 
     /// The member as a program that the chain's array can hold.
     fn separate(&self, member: usize) -> Result<OwnedFd, Error> {
-        let (subject, image) = (Subject::Member(member), &self.members.images[member]);
-        if image.header.frags == self.members.frags
-            && let Ok(program) = sys::program_by_id(image.header.program_id)
+        let (subject, blueprint) = (Subject::Member(member), &self.members.blueprints[member]);
+        if blueprint.header.frags == self.members.frags
+            && let Ok(program) = sys::program_by_id(blueprint.header.program_id)
         {
             return Ok(program);
         }
         // The program's own BTF object, if it is still there: to the kernel, a copy has other types.
-        let btf = (!image.btf.is_empty())
-            .then(|| sys::btf_by_id(image.header.btf_id).or_else(|_| sys::load_btf(&image.btf)))
+        let btf = (!blueprint.btf.is_empty())
+            .then(|| {
+                sys::btf_by_id(blueprint.header.btf_id).or_else(|_| sys::load_btf(&blueprint.btf))
+            })
             .transpose()
             .map_err(|error| subject.cannot("load its BTF", error))?;
-        let mut code = image.code.clone();
+        let mut code = blueprint.code.clone();
         let bindings = Bindings::open(&mut code, &self.members, None)?;
         let definition = ProgramDefinition {
-            name: &image.header.name,
-            license: &image.header.license,
+            name: &blueprint.header.name,
+            license: &blueprint.header.license,
             code: &code,
             btf: btf.as_ref().map(AsFd::as_fd),
-            functions: &image.functions,
-            lines: &image.lines,
+            functions: &blueprint.functions,
+            lines: &blueprint.lines,
             modules: &bindings.modules,
             ..self.members.definition()
         };
@@ -157,7 +160,7 @@ impl Chain {
                 map_type: c::BPF_MAP_TYPE_PROG_ARRAY,
                 key_size: 4,
                 value_size: 4,
-                max_entries: 2 * self.members.images.len() as u32,
+                max_entries: 2 * self.members.blueprints.len() as u32,
                 ..MapDefinition::default()
             })
             .map_err(|error| Subject::Object.cannot("create the chain's program array", error))?,

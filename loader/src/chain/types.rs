@@ -38,17 +38,18 @@ pub fn describe(functions: &[Function], members: &Members) -> io::Result<Option<
                 btf.add_function(&identifier(members.name()), BTF_FUNC_GLOBAL, takes_context)?
             }
             Origin::Member(member) => {
-                let name = identifier(&members.images[member].header.name);
+                let name = identifier(&members.blueprints[member].header.name);
                 btf.add_function(&name, BTF_FUNC_GLOBAL, takes_context)?
             }
             Origin::Subprogram { member, start } => {
-                let image = &members.images[member];
-                match image.functions.iter().find(|f| f[0] as usize == start) {
+                let blueprint = &members.blueprints[member];
+                match blueprint.functions.iter().find(|f| f[0] as usize == start) {
                     Some(&[_, own_id]) => {
-                        if !shifts.contains_key(image.btf.as_slice()) {
-                            shifts.insert(&image.btf, btf.append(&Btf::parse(&image.btf)?)?);
+                        if !shifts.contains_key(blueprint.btf.as_slice()) {
+                            shifts
+                                .insert(&blueprint.btf, btf.append(&Btf::parse(&blueprint.btf)?)?);
                         }
-                        own_id + shifts[image.btf.as_slice()]
+                        own_id + shifts[blueprint.btf.as_slice()]
                     }
                     // The verifier follows each call to a static function, whatever its type says.
                     None => btf.add_function("subprogram", BTF_FUNC_STATIC, unknown)?,

@@ -1,7 +1,7 @@
 //! Loads an object with libbpf.
 //!
 //! libbpf only prepares the object. Its own last step would write to a reused program array, and
-//! close the module BTF that an image has to name.
+//! close the module BTF that a blueprint has to name.
 
 pub mod messages;
 mod operations;

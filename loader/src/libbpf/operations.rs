@@ -43,7 +43,8 @@ pub fn load(
     let mut functions = Vec::new();
     for (member, name) in &table.functions {
         let function = Some(table.type_name.clone());
-        let wanted = ProgramLoad { name: name.clone(), function, image: None, ..wanted.clone() };
+        let wanted =
+            ProgramLoad { name: name.clone(), function, companion: None, ..wanted.clone() };
         let loaded = load_program(object, &wanted, license, kernel)?.program;
         set(member, &i64::from(loaded.as_raw_fd()).to_ne_bytes())?;
         functions.push(loaded);
@@ -53,5 +54,5 @@ pub fn load(
     })?;
     let program =
         functions.into_iter().next().ok_or_else(|| subject.refused("it has no function"))?;
-    Ok(LoadedProgram { program, image: None, table: Some(map) })
+    Ok(LoadedProgram { program, blueprint: None, table: Some(map) })
 }

@@ -9,7 +9,7 @@ use crate::kernel::{self, Packet};
 use crate::rig::{Application, HOOKS, LOADERS, Rig, built, fixture, xdp_tools};
 
 fn member(hook: Hook, application: &Application, name: &str) -> ChainMember {
-    ChainMember { image: application.image(name), proceed_on: usual_verdicts(hook) }
+    ChainMember { blueprint: application.blueprint(name), proceed_on: usual_verdicts(hook) }
 }
 
 /// Gives xdp-filter a rule for a port and one for an address.
@@ -191,14 +191,14 @@ fn the_verifier_s_budget_is_met_by_segments() {
     assert_eq!(pool.compare_named(&["costly"; 3]).loaded.segments, segments);
 
     // With its cost understated, the verifier itself has to refuse the first plan.
-    let mut image = bpfapp_loader::note::read_by_id(pool.candidates[0].image).unwrap();
+    let mut blueprint = bpfapp_loader::note::read_by_id(pool.candidates[0].blueprint).unwrap();
     let field = b"\"verifier_cost\":";
-    let at = image.windows(field.len()).position(|w| w == field).unwrap() + field.len();
-    let digits = image[at..].iter().take_while(|b| b.is_ascii_digit()).count();
-    image[at..at + digits - 1].fill(b' ');
-    let pin = rig.directory().join("image");
-    bpfapp_loader::note::write(&pin, &image).unwrap();
-    pool.candidates[0].image = crate::rig::map_id(&MapHandle::from_pinned_path(pin).unwrap());
+    let at = blueprint.windows(field.len()).position(|w| w == field).unwrap() + field.len();
+    let digits = blueprint[at..].iter().take_while(|b| b.is_ascii_digit()).count();
+    blueprint[at..at + digits - 1].fill(b' ');
+    let pin = rig.directory().join("blueprint");
+    bpfapp_loader::note::write(&pin, &blueprint).unwrap();
+    pool.candidates[0].blueprint = crate::rig::map_id(&MapHandle::from_pinned_path(pin).unwrap());
     assert_eq!(pool.compare_named(&["costly"; 3]).loaded.segments, segments);
 }
 
@@ -324,16 +324,16 @@ fn what_cannot_be_linked_is_refused_by_index() {
     let rig = Rig::new();
     let mut plain = rig.application(&fixture("packet"), |_| true);
     let on_devmap = plain.request.programs.iter_mut().find(|p| p.name == "on_devmap");
-    on_devmap.unwrap().image = Some(plain.directory.join("image-on_devmap"));
+    on_devmap.unwrap().companion = Some(plain.directory.join("blueprint-on_devmap"));
     let plain = plain.loaded();
     let tail = rig.application(&fixture("tail"), |_| true).loaded();
     let pass = member(Hook::Xdp, &plain, "pass_xdp");
 
     let not_a_note = crate::rig::map_id(&plain.map("history"));
-    let unfit = [plain.image("pass_tc"), plain.image("on_devmap"), not_a_note]
+    let unfit = [plain.blueprint("pass_tc"), plain.blueprint("on_devmap"), not_a_note]
         .map(|it| (it, Cause::Refused));
-    for (image, cause) in unfit.into_iter().chain([(u32::MAX >> 1, Cause::Transient)]) {
-        let members = vec![pass.clone(), ChainMember { image, ..pass.clone() }, pass.clone()];
+    for (blueprint, cause) in unfit.into_iter().chain([(u32::MAX >> 1, Cause::Transient)]) {
+        let members = vec![pass.clone(), ChainMember { blueprint, ..pass.clone() }, pass.clone()];
         let error = rig.chain(Hook::Xdp, members).unwrap_err();
         assert_eq!((error.subject, error.cause), (Subject::Member(1), cause));
     }

@@ -15,7 +15,7 @@ use crate::rig::{Application, Chain, Rig, contents};
 pub struct Candidate {
     pub name: String,
     pub alone: OwnedFd,
-    pub image: u32,
+    pub blueprint: u32,
 }
 
 pub struct Pool<'a> {
@@ -78,7 +78,7 @@ impl<'a> Pool<'a> {
                 self.candidates.push(Candidate {
                     name: wanted.name.clone(),
                     alone: alone.program(&wanted.name),
-                    image: linked.image(&wanted.name),
+                    blueprint: linked.blueprint(&wanted.name),
                 });
             }
         }
@@ -117,7 +117,7 @@ impl<'a> Pool<'a> {
         let described = members.iter().map(|(i, on)| (&self.candidates[*i].name, on));
         let described = format!("{:?}", Vec::from_iter(described));
         let request = members.iter().map(|(index, proceed_on)| ChainMember {
-            image: self.candidates[*index].image,
+            blueprint: self.candidates[*index].blueprint,
             proceed_on: proceed_on.clone(),
         });
         let chain = (self.rig.chain(self.hook, request.collect()))

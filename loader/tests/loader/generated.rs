@@ -1,4 +1,4 @@
-//! Chains of generated programs. They have no BTF, and their images are written here, as an
+//! Chains of generated programs. They have no BTF, and their blueprints are written here, as an
 //! earlier release would have left them.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -36,7 +36,7 @@ fn load(hook: Hook, seed: u64, maps: (&MapHandle, Option<&MapHandle>)) -> OwnedF
     kernel::load(hook, &code(hook, seed, maps, |map| map.as_fd().as_raw_fd()))
 }
 
-fn write_image(rig: &Rig, hook: Hook, code: &[Instruction]) -> u32 {
+fn write_blueprint(rig: &Rig, hook: Hook, code: &[Instruction]) -> u32 {
     let (program_type, attach_type) = kernel::types(hook);
     let header = serde_json::json!({
         "name": "generated", "program_type": program_type, "attach_type": attach_type,
@@ -49,7 +49,7 @@ fn write_image(rig: &Rig, hook: Hook, code: &[Instruction]) -> u32 {
         bytes.extend((part.len() as u32).to_ne_bytes());
         bytes.extend(part);
     }
-    let pin = rig.directory().join("image");
+    let pin = rig.directory().join("blueprint");
     note::write(&pin, &bytes).unwrap();
     map_id(&MapHandle::from_pinned_path(pin).unwrap())
 }
@@ -79,7 +79,7 @@ fn compare(hook: Hook) {
         pool.candidates.push(Candidate {
             name: format!("seed {seed}"),
             alone: load(hook, seed, (&alone, Some(&alone_programs))),
-            image: write_image(&rig, hook, &code),
+            blueprint: write_blueprint(&rig, hook, &code),
         });
         pool.maps.push((format!("seed {seed}"), alone, linked));
     }

@@ -160,7 +160,7 @@ fn no_descriptor_outlives_a_call() {
         broken.by(loader).try_load().unwrap_err();
         let calls = rig.application(&fixture("calls"), |_| true).by(loader).loaded();
         let members = ["stack_512_tc", "callbacks_tc"].map(|name| bpfapp_loader::ChainMember {
-            image: calls.image(name),
+            blueprint: calls.blueprint(name),
             proceed_on: vec![0],
         });
         let chain = bpfapp_loader::ChainLoad {

@@ -51,8 +51,8 @@ impl Rig {
             name: program.name.clone(),
             function: None,
             pin: directory.join(format!("program-{}", program.name)),
-            image: matches!(program.kind, Kind::Xdp | Kind::Tc)
-                .then(|| directory.join(format!("image-{}", program.name))),
+            companion: matches!(program.kind, Kind::Xdp | Kind::Tc)
+                .then(|| directory.join(format!("blueprint-{}", program.name))),
         });
         let maps = object.maps.iter().map(|map| {
             let pin = directory.join(map.name.replace('.', "-"));
@@ -129,8 +129,8 @@ impl Application {
         Program::fd_from_pinned_path(self.directory.join(format!("program-{name}"))).unwrap()
     }
 
-    pub fn image(&self, name: &str) -> u32 {
-        let path = self.directory.join(format!("image-{name}"));
+    pub fn blueprint(&self, name: &str) -> u32 {
+        let path = self.directory.join(format!("blueprint-{name}"));
         map_id(&MapHandle::from_pinned_path(path).unwrap())
     }
 

@@ -259,8 +259,8 @@ cases!(lost_metadata_costs_neither_a_frame_nor_a_count:
     record_junk = ("record", Damage::Symlink),
     generation_deleted = ("generation", Damage::Deleted),
     generation_junk = ("generation", Damage::Symlink),
-    image_deleted = ("images/guard_tc", Damage::Deleted),
-    image_junk = ("images/guard_xdp", Damage::OtherMap),
+    blueprint_deleted = ("images/guard_tc", Damage::Deleted),
+    blueprint_junk = ("images/guard_xdp", Damage::OtherMap),
 );
 
 fn a_lost_directory_is_rebuilt(directory: &str) {

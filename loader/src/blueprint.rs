@@ -1,6 +1,6 @@
 //! A loaded XDP or TC program in the form that chains are linked from.
 //!
-//! Images outlive the release that wrote them. The bytes are [`MAGIC`], [`VERSION`], and then five
+//! Blueprints outlive the release that wrote them. The bytes are [`MAGIC`], [`VERSION`], and then five
 //! parts, each after its length: the header as JSON, instructions, function info, line info and
 //! BTF. Numbers are 32 bits in the machine's order. Readers skip header fields and parts that they
 //! do not know, so only a change of meaning needs a new version.
@@ -35,7 +35,7 @@ pub struct Header {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Image {
+pub struct Blueprint {
     pub header: Header,
     /// Holds kernel ids where a load takes descriptors of maps and of module BTF.
     pub code: Vec<Instruction>,
@@ -45,7 +45,7 @@ pub struct Image {
     pub btf: Vec<u8>,
 }
 
-impl Image {
+impl Blueprint {
     /// Records `program`. The descriptors in its definition must still be open.
     pub fn capture(
         definition: &ProgramDefinition,
@@ -53,7 +53,7 @@ impl Image {
         program: BorrowedFd,
     ) -> io::Result<Self> {
         let info = sys::program_info(program)?;
-        let mut image = Self {
+        let mut blueprint = Self {
             header: Header {
                 name: definition.name.into(),
                 program_type: definition.program_type,
@@ -69,7 +69,7 @@ impl Image {
             ..Self::default()
         };
         let mut map_ids = HashMap::new();
-        translate(&mut image.code, |reference, fd| match reference {
+        translate(&mut blueprint.code, |reference, fd| match reference {
             Reference::Map => match map_ids.get(&fd) {
                 Some(&id) => Ok(id),
                 None => Ok(*map_ids.entry(fd).or_insert(sys::map_info(fd)?.id as i32)),
@@ -77,11 +77,11 @@ impl Image {
             Reference::Module => sys::btf_info(fd).map(|info| info.id as i32),
         })?;
         if info.btf_id != 0 {
-            image.btf = sys::btf_bytes(sys::btf_by_id(info.btf_id)?.as_fd())?;
-            image.functions = definition.functions.to_vec();
-            image.lines = definition.lines.to_vec();
+            blueprint.btf = sys::btf_bytes(sys::btf_by_id(info.btf_id)?.as_fd())?;
+            blueprint.functions = definition.functions.to_vec();
+            blueprint.lines = definition.lines.to_vec();
         }
-        Ok(image)
+        Ok(blueprint)
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -102,11 +102,13 @@ impl Image {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, String> {
-        let damaged = || "its image is damaged".to_owned();
+        let damaged = || "its blueprint is damaged".to_owned();
         let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(damaged)?;
         match take_word(&mut rest).ok_or_else(damaged)? {
             VERSION => Self::decode_parts(rest).ok_or_else(damaged),
-            other => Err(format!("its image has version {other}, which is from a later release")),
+            other => {
+                Err(format!("its blueprint has version {other}, which is from a later release"))
+            }
         }
     }
 
@@ -190,21 +192,21 @@ mod tests {
 
     #[test]
     fn version_one_is_read_and_written() {
-        let image = Image::decode(&version_one()).unwrap();
-        assert_eq!(image.code, [Instruction::EXIT]);
-        assert_eq!(image.functions, [[0, 5]]);
-        assert_eq!(image.lines, [[0, 1, 2, 3]]);
-        assert_eq!(image.header.modules[&1], 9);
-        assert_eq!(image.encode(), version_one());
+        let blueprint = Blueprint::decode(&version_one()).unwrap();
+        assert_eq!(blueprint.code, [Instruction::EXIT]);
+        assert_eq!(blueprint.functions, [[0, 5]]);
+        assert_eq!(blueprint.lines, [[0, 1, 2, 3]]);
+        assert_eq!(blueprint.header.modules[&1], 9);
+        assert_eq!(blueprint.encode(), version_one());
     }
 
     #[test]
-    fn a_cut_or_later_image_is_refused() {
+    fn a_cut_or_later_blueprint_is_refused() {
         let mut bytes = version_one();
         for length in 0..bytes.len() {
-            assert!(Image::decode(&bytes[..length]).is_err(), "{length}");
+            assert!(Blueprint::decode(&bytes[..length]).is_err(), "{length}");
         }
         bytes[8..12].copy_from_slice(&2u32.to_ne_bytes());
-        assert!(Image::decode(&bytes).unwrap_err().contains("version 2"));
+        assert!(Blueprint::decode(&bytes).unwrap_err().contains("version 2"));
     }
 }
