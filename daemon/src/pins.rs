@@ -11,10 +11,7 @@ use bpfapp_api::{Name, Paths};
 use bpfapp_loader::note;
 use libbpf_rs::MapInfo;
 
-use crate::{
-    disk::{names_in, remove_tree},
-    sys,
-};
+use crate::disk::{names_in, remove_tree};
 
 pub struct Pins {
     root: PathBuf,
@@ -88,12 +85,12 @@ pub fn unescape(escaped: &str) -> Option<String> {
 
 /// Pins `object` in place of whatever is at `path`.
 pub fn replace(object: &impl AsFd, path: &Path) -> io::Result<()> {
-    if sys::pin(object, path).is_ok() {
+    if bpf::pin(object, path).is_ok() {
         return Ok(());
     }
     remove_tree(path)?;
     make_directory(&path.with_file_name(""))?;
-    sys::pin(object, path)
+    bpf::pin(object, path)
 }
 
 /// Makes sure that `path` is a directory, whatever was there.
@@ -141,12 +138,12 @@ impl Pinned {
 
 /// Whether `path` still pins the object with this id.
 pub fn holds(path: &Path, id: u32) -> io::Result<bool> {
-    open_any(path)?.map_or(Ok(false), |object| Ok(sys::id_of(&object)? == id))
+    open_any(path)?.map_or(Ok(false), |object| Ok(bpf::id_of(&object)? == id))
 }
 
 /// Like [`Pinned::open`], for a caller that compares ids anyway.
 pub fn open_any(path: &Path) -> io::Result<Option<OwnedFd>> {
-    match sys::open_pin(path) {
+    match bpf::open_pin(path) {
         Err(error) if is_shortage(&error) => Err(error),
         opened => Ok(opened.ok()),
     }

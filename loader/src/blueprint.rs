@@ -9,11 +9,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use bpf::ProgramDefinition;
 use bpfapp_fuse::Instruction;
 use bpfapp_fuse::instruction::pseudo;
 use serde::{Deserialize, Serialize};
-
-use crate::sys::{self, ProgramDefinition};
 
 const MAGIC: &[u8; 8] = b"bpfimage";
 const VERSION: u32 = 1;
@@ -52,7 +51,7 @@ impl Blueprint {
         modules: BTreeMap<i16, u32>,
         program: BorrowedFd,
     ) -> io::Result<Self> {
-        let info = sys::program_info(program)?;
+        let info = bpf::program_info(program)?;
         let mut blueprint = Self {
             header: Header {
                 name: definition.name.into(),
@@ -72,12 +71,12 @@ impl Blueprint {
         translate(&mut blueprint.code, |reference, fd| match reference {
             Reference::Map => match map_ids.get(&fd) {
                 Some(&id) => Ok(id),
-                None => Ok(*map_ids.entry(fd).or_insert(sys::map_info(fd)?.id as i32)),
+                None => Ok(*map_ids.entry(fd).or_insert(bpf::map_info(fd)?.id as i32)),
             },
-            Reference::Module => sys::btf_info(fd).map(|info| info.id as i32),
+            Reference::Module => bpf::btf_info(fd).map(|info| info.id as i32),
         })?;
         if info.btf_id != 0 {
-            blueprint.btf = sys::btf_bytes(sys::btf_by_id(info.btf_id)?.as_fd())?;
+            blueprint.btf = bpf::btf_bytes(bpf::btf_by_id(info.btf_id)?.as_fd())?;
             blueprint.functions = definition.functions.to_vec();
             blueprint.lines = definition.lines.to_vec();
         }

@@ -7,9 +7,8 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
 
+use bpf::check;
 use libbpf_sys as c;
-
-use crate::sys::{self, check};
 
 pub struct Btf(NonNull<c::btf>);
 
@@ -43,8 +42,8 @@ impl Btf {
     /// Asks `test` about each module of this kernel BTF, until it has an answer. Gives that with
     /// the id of the module's BTF.
     pub fn find_in_modules<T>(&self, test: impl Fn(&Self) -> Option<T>) -> Option<(u32, T)> {
-        sys::btf_ids().find_map(|id| {
-            let info = sys::btf_info(sys::btf_by_id(id).ok()?.as_raw_fd()).ok()?;
+        bpf::btf_ids().find_map(|id| {
+            let info = bpf::btf_info(bpf::btf_by_id(id).ok()?.as_raw_fd()).ok()?;
             // The kernel's own comes first.
             if info.kernel_btf == 0 || id == 1 {
                 return None;
@@ -141,7 +140,7 @@ impl Btf {
             }
             std::slice::from_raw_parts(start.cast(), size as usize)
         };
-        sys::load_btf(bytes)
+        bpf::load_btf(bytes)
     }
 }
 

@@ -3,11 +3,10 @@
 //! The cgroup comes with each link, in the upper half of its cookie, so one program serves them all.
 //! Half an id is enough: no two living cgroups have the same lower half.
 
+use bpf::ProgramDefinition;
 use bpfapp_fuse::Instruction;
 use bpfapp_fuse::instruction::{op, pseudo};
 use libbpf_sys as c;
-
-use crate::sys::ProgramDefinition;
 
 const DEEPEST_LEVEL: i32 = 255;
 const SHIFT_RIGHT: u8 = 0x70;

@@ -17,7 +17,6 @@ pub mod note;
 mod pins;
 mod program;
 mod request;
-mod sys;
 mod verifier;
 
 pub use cgroup_test::cgroup_cookie;

@@ -8,7 +8,7 @@ use bpfapp_object::Loader;
 
 use crate::pins::Pins;
 use crate::program::LoadedProgram;
-use crate::{Error, Load, Subject, aya, libbpf, note, sys};
+use crate::{Error, Load, Subject, aya, libbpf, note};
 
 /// Maps by name.
 pub type Maps = BTreeMap<String, OwnedFd>;
@@ -64,7 +64,7 @@ pub fn stack_map_size(value_size: u32, max_entries: u32) -> (u32, u32) {
 fn open_pinned_maps(request: &Load) -> Result<Maps, Error> {
     let mut maps = Maps::new();
     for (name, wanted) in &request.maps {
-        match sys::open_pin(&wanted.pin) {
+        match bpf::open_pin(&wanted.pin) {
             Ok(map) => drop(maps.insert(name.clone(), map)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => {

@@ -4,27 +4,27 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
-use crate::sys::{self, MapDefinition};
+use bpf::MapDefinition;
 
 pub const NAME: &str = "bpfapp_note";
 
 /// Pins a new note. Fails if `pin` exists.
 pub fn write(pin: &Path, bytes: &[u8]) -> io::Result<()> {
-    sys::pin(create(bytes)?, pin)
+    bpf::pin(create(bytes)?, pin)
 }
 
 pub fn read(pin: &Path) -> io::Result<Vec<u8>> {
-    contents(sys::open_pin(pin)?)
+    contents(bpf::open_pin(pin)?)
 }
 
 pub fn read_by_id(id: u32) -> io::Result<Vec<u8>> {
-    contents(sys::map_by_id(id)?)
+    contents(bpf::map_by_id(id)?)
 }
 
 pub(crate) fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
     // One byte more, since a value cannot be empty.
     let value = [bytes, &[0]].concat();
-    let map = sys::create_map(&MapDefinition {
+    let map = bpf::create_map(&MapDefinition {
         name: NAME,
         map_type: libbpf_sys::BPF_MAP_TYPE_ARRAY,
         key_size: 4,
@@ -33,18 +33,18 @@ pub(crate) fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
         flags: libbpf_sys::BPF_F_RDONLY_PROG,
         ..MapDefinition::default()
     })?;
-    sys::write_array(map.as_fd(), 0, &value)?;
-    sys::freeze(map.as_fd())?;
+    bpf::write_array(map.as_fd(), 0, &value)?;
+    bpf::freeze(map.as_fd())?;
     Ok(map)
 }
 
 fn contents(map: OwnedFd) -> io::Result<Vec<u8>> {
-    let name = sys::map_info(map.as_raw_fd())?.name;
+    let name = bpf::map_info(map.as_raw_fd())?.name;
     let name = name.iter().map(|&c| c as u8).take_while(|&c| c != 0);
     if !name.eq(NAME.bytes()) {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "not a note"));
     }
-    let mut value = sys::read_array(map.as_fd(), 0)?;
+    let mut value = bpf::read_array(map.as_fd(), 0)?;
     value.pop();
     Ok(value)
 }

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Subject, sys};
+use crate::{Error, Subject};
 
 /// The pins that one request has made. They are removed again unless it gets to [`Pins::keep`].
 #[derive(Default)]
@@ -10,7 +10,7 @@ pub struct Pins(Vec<PathBuf>);
 
 impl Pins {
     pub fn add(&mut self, subject: &Subject, object: impl AsFd, path: &Path) -> Result<(), Error> {
-        sys::pin(object, path)
+        bpf::pin(object, path)
             .map_err(|error| subject.cannot(format_args!("pin {}", path.display()), error))?;
         self.0.push(path.into());
         Ok(())

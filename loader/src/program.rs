@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
+use bpf::ProgramDefinition;
 use bpfapp_object::Operations;
 use libbpf_sys as c;
 
 use crate::blueprint::{Blueprint, is_module_call};
 use crate::btf::Btf;
-use crate::sys::{self, ProgramDefinition};
 use crate::{Cause, Error, ProgramLoad, Subject, cgroup_test, verifier};
 
 pub struct LoadedProgram {
@@ -39,13 +39,13 @@ impl Kernel {
         let subject = wanted.subject();
         let no_module = |error| subject.cannot("find a module that it uses", error);
         let (target, target_module) = self.target(wanted, section, &definition)?;
-        let target_module = target_module.map(sys::btf_by_id);
+        let target_module = target_module.map(bpf::btf_by_id);
         let target_module = target_module.transpose().map_err(no_module)?;
 
         let modules = self.called_modules(&definition).map_err(no_module)?;
         let (mut open, mut by_offset) = (Vec::new(), Vec::new());
         for (&offset, &id) in &modules {
-            let module = sys::btf_by_id(id).map_err(no_module)?;
+            let module = bpf::btf_by_id(id).map_err(no_module)?;
             by_offset.resize(offset.unsigned_abs().into(), 0);
             by_offset.push(module.as_raw_fd());
             open.push(module);
@@ -145,7 +145,7 @@ impl Kernel {
         if called.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let own = definition.btf.map(sys::btf_bytes).transpose()?;
+        let own = definition.btf.map(bpf::btf_bytes).transpose()?;
         let is_declared = |name: &str| {
             let strings = own.iter().flat_map(|btf| btf.split(|&byte| byte == 0));
             let mut suffixes = strings.filter_map(|string| string.strip_prefix(name.as_bytes()));

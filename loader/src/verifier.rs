@@ -3,9 +3,9 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
+use bpf::{Log, ProgramDefinition};
 use libbpf_rs::ProgramType;
 
-use crate::sys::{self, Log, ProgramDefinition};
 use crate::{Cause, Error, Subject};
 
 const LOG_SIZE: usize = 4 << 20;
@@ -17,14 +17,14 @@ const VERDICT_LINES_SHOWN: usize = 6;
 
 /// Tries without a log, which is much quicker, and again with one only if that fails.
 pub fn load(subject: &Subject, definition: &ProgramDefinition) -> Result<OwnedFd, Error> {
-    let error = match sys::load_program(definition, None) {
+    let error = match bpf::load_program(definition, None) {
         Ok(program) => return Ok(program),
         Err(error) => error,
     };
     let mut log = String::new();
     for level in [LOG_TRACE, LOG_VERDICT] {
         let buffer = &mut vec![0; LOG_SIZE];
-        let overflowed = match sys::load_program(definition, Some(Log { level, buffer })) {
+        let overflowed = match bpf::load_program(definition, Some(Log { level, buffer })) {
             Ok(program) => return Ok(program),
             Err(error) => error.raw_os_error() == Some(libc::ENOSPC),
         };
@@ -47,7 +47,7 @@ fn explain(subject: &Subject, program_type: u32, error: io::Error, log: &str) ->
     if !excerpt.verdict.is_empty() {
         return subject.refused(excerpt.message());
     }
-    let name = sys::program_type_name(program_type);
+    let name = bpf::program_type_name(program_type);
     let lacks_type = || matches!(ProgramType::from(program_type).is_supported(), Ok(false));
     if error.raw_os_error() == Some(libc::EINVAL) && lacks_type() {
         let message =

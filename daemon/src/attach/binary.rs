@@ -13,11 +13,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use bpf::Probed;
 use bpfapp_api::{Group, UserCode};
 use bpfapp_object::Executable;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
-use super::{Finder, NewLink, Point, Refusal, sys::Probed};
+use super::{Finder, NewLink, Point, Refusal};
 use crate::{cgroups::Cgroup, disk::names_in};
 
 const LIBRARY_DIRECTORIES: [&str; 5] =

@@ -4,7 +4,7 @@ use std::{fs::File, path::Path};
 
 use libbpf_sys as c;
 
-use super::{NewLink, Point, Refusal, sys};
+use super::{NewLink, Point, Refusal};
 use crate::cgroups::Cgroup;
 
 const ATTACH_TYPES: &[(&str, u32)] = &[
@@ -47,7 +47,7 @@ impl Hook {
     /// A program attached with `override` runs only for cgroups that have none nearer to them.
     fn refuse_to_override(&self, attach_type: u32) -> Result<(), Refusal> {
         for directory in self.cgroup.lineage() {
-            match sys::first_on_cgroup(&File::open(directory)?, attach_type)? {
+            match bpf::first_on_cgroup(&File::open(directory)?, attach_type)? {
                 Some((flags, id)) if flags & c::BPF_F_ALLOW_OVERRIDE != 0 => {
                     return Err(Refusal::Failed(format!(
                         "it would switch off another tool's program, id {id}, which is on {} with \
@@ -72,7 +72,7 @@ impl Point for Hook {
         let (_, attach_type) = (ATTACH_TYPES.iter().find(|(name, _)| *name == self.hook))
             .ok_or_else(|| Refusal::NoTarget(format!("a cgroup has no hook {:?}", self.hook)))?;
         self.refuse_to_override(*attach_type)?;
-        let link = sys::link_to(program, &self.cgroup.open()?, *attach_type);
+        let link = bpf::link_to(&bpf::open_pin(program)?, &self.cgroup.open()?, *attach_type);
         link.map(NewLink::Raw).map_err(|error| match error.raw_os_error() {
             Some(libc::EPERM) => Refusal::Failed(
                 "another tool's program has this hook to itself, here or in a cgroup above\n  \

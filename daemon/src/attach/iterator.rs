@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use aya::programs::Iter;
+use bpf::map_by_id;
 
-use super::{Finder, Found, NewLink, Point, Refusal, one, sys};
-use crate::{pins::escape, sys::map_by_id};
+use super::{Finder, Found, NewLink, Point, Refusal, one};
+use crate::pins::escape;
 
 struct File {
     name: String,
@@ -31,7 +32,10 @@ impl Point for File {
 
     fn attach(&self, program: &Path) -> Result<NewLink, Refusal> {
         if let Some(map) = self.map {
-            return Ok(NewLink::Raw(sys::link_map_iterator(program, &map_by_id(map)?)?));
+            return Ok(NewLink::Raw(bpf::link_map_iterator(
+                &bpf::open_pin(program)?,
+                &map_by_id(map)?,
+            )?));
         }
         let mut program = Iter::from_pin(program)?;
         let link = program.attach()?;

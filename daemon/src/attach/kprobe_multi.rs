@@ -1,7 +1,7 @@
 use std::{collections::BTreeSet, ffi::CString, fs, io, path::Path};
 
 use super::{
-    NewLink, Point, Refusal, matcher, needing, sys,
+    NewLink, Point, Refusal, matcher, needing,
     tracepoint::{TRACEFS, mount_tracefs},
 };
 
@@ -38,7 +38,7 @@ impl Point for Functions {
             }
         }
         let names = names.into_iter().map(CString::new).collect::<Result<Vec<_>, _>>()?;
-        let link = sys::link_kernel_functions(program, &names, self.returns);
+        let link = bpf::link_kernel_functions(&bpf::open_pin(program)?, &names, self.returns);
         link.map(NewLink::Raw).map_err(|error| needing((5, 18), "multi-kprobes", error))
     }
 }

@@ -16,7 +16,6 @@ mod plug;
 mod raw_tracepoint;
 mod sockmap;
 mod struct_ops;
-mod sys;
 mod tracepoint;
 mod trampoline;
 mod uprobe;

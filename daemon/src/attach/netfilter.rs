@@ -4,11 +4,11 @@
 
 use std::{collections::BTreeMap, io, ops::Range, os::fd::OwnedFd, path::Path};
 
+use bpf::{id_of, link_by_id, open_pin, program_by_id};
 use bpfapp_api::Netfilter;
 use parking_lot::Mutex;
 
-use super::{NewLink, Point, Refusal, namespace::Netns, needing, sys};
-use crate::sys::{id_of, link_by_id, open_pin, program_by_id};
+use super::{NewLink, Point, Refusal, namespace::Netns, needing};
 
 const PRIORITIES_TRIED: i32 = 16;
 
@@ -23,7 +23,8 @@ pub struct Hook {
 impl Hook {
     /// `None` if the priority is taken.
     fn try_at(&self, program: &OwnedFd, place: Netfilter) -> io::Result<Option<OwnedFd>> {
-        match self.netns.open()?.enter(|| sys::link_netfilter(program, place)) {
+        let place = (place.family, place.hook, place.priority);
+        match self.netns.open()?.enter(|| bpf::link_netfilter(program, place)) {
             Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(None),
             link => link.map(Some),
         }
@@ -45,6 +46,11 @@ impl Hook {
     fn name_of(&self, Netfilter { family, hook, priority }: Netfilter) -> String {
         format!("netfilter {} {family} {hook} {priority}", self.netns.cookie)
     }
+}
+
+fn program_and_place(link: &OwnedFd) -> io::Result<(u32, Netfilter)> {
+    let (program, (family, hook, priority)) = bpf::netfilter_place(link)?;
+    Ok((program, Netfilter { family, hook, priority }))
 }
 
 impl Point for Hook {
@@ -70,7 +76,7 @@ impl Point for Hook {
     }
 
     fn improve(&self, link: &OwnedFd) -> io::Result<Option<OwnedFd>> {
-        let (program, place) = sys::netfilter_place(link)?;
+        let (program, place) = program_and_place(link)?;
         match self.take(&program_by_id(program)?, self.place.priority..place.priority) {
             Err(_) if !self.exists() => Ok(None),
             better => better,
@@ -79,7 +85,7 @@ impl Point for Hook {
 
     /// A detached link reads like any other, but its priority can be taken.
     fn holds(&self, link: &OwnedFd) -> bool {
-        let Ok((program, place)) = sys::netfilter_place(link) else { return true };
+        let Ok((program, place)) = program_and_place(link) else { return true };
         let holder = HOLDERS.lock().get(&self.name_of(place)).copied();
         if holder.zip(id_of(link).ok()).is_some_and(|(holder, own)| holder != own) {
             return false;

@@ -1,11 +1,11 @@
 use std::{io, path::Path};
 
+use bpf::{link_to_interface, open_pin};
 use bpfapp_api::NetworkLink;
 use libbpf_sys::{BPF_NETKIT_PEER, BPF_NETKIT_PRIMARY};
 use nix::net::if_::if_indextoname;
 
 use super::{Finder, Found, NewLink, Point, Refusal, namespace::Netns, needing, one};
-use crate::sys::{link_to_interface, open_pin};
 
 struct Device {
     netns: Netns,

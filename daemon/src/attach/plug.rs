@@ -15,7 +15,6 @@ use super::{NewLink, Point, Refusal};
 use crate::{
     disk,
     pins::{self, Pinned},
-    sys,
     version::{Instance, Version},
 };
 
@@ -121,7 +120,7 @@ impl Plug {
             let Some(link) = Pinned::Link.open(&pin)? else { continue };
             let Some(better) = point.improve(&link)? else { continue };
             let spare = directory.join(format!("spare_{name}"));
-            sys::pin(&better, &spare)?;
+            bpf::pin(&better, &spare)?;
             renameat2(AT_FDCWD, &spare, AT_FDCWD, &pin, RenameFlags::RENAME_EXCHANGE)?;
         }
         Ok(())
@@ -153,10 +152,10 @@ impl Plug {
         }
         match link {
             Some((_, running)) if running == self.program => return Ok(Outcome::Kept),
-            Some((link, _)) => match sys::update_link(&link, &sys::open_pin(&program)?) {
+            Some((link, _)) => match bpf::update_link(&link, &bpf::open_pin(&program)?) {
                 Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
                     switch.force.ok_or_else(|| Refusal::Final(NO_SWAP.into()))?()?;
-                    sys::detach_link(&link)?;
+                    bpf::detach_link(&link)?;
                     disk::remove_tree(&pin)?;
                 }
                 updated => return Ok(updated.map(|()| Outcome::Kept)?),
@@ -165,7 +164,7 @@ impl Plug {
         }
         match point.attach(&program)? {
             NewLink::Aya(link) => drop(link.pin(pin)?),
-            NewLink::Raw(link) => sys::pin(&link, &pin)?,
+            NewLink::Raw(link) => bpf::pin(&link, &pin)?,
         }
         Ok(Outcome::Made)
     }
@@ -190,5 +189,5 @@ impl Switch<'_> {
 /// A pinned link that has not been detached, and the id of what it runs.
 fn live_link(pin: &Path, point: &dyn Point) -> io::Result<Option<(OwnedFd, u32)>> {
     let Some(link) = Pinned::Link.open(pin)? else { return Ok(None) };
-    Ok(crate::sys::running_on(&link)?.filter(|_| point.holds(&link)).map(|program| (link, program)))
+    Ok(bpf::running_on(&link)?.filter(|_| point.holds(&link)).map(|program| (link, program)))
 }

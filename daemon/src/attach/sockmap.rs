@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use bpf::map_by_id;
 use libbpf_sys as c;
 
-use super::{NewLink, Point, Refusal, needing, sys};
-use crate::sys::map_by_id;
+use super::{NewLink, Point, Refusal, needing};
 
 pub struct Hook {
     pub map: u32,
@@ -24,7 +24,7 @@ impl Point for Hook {
             "verdict" => c::BPF_SK_SKB_VERDICT,
             _ => c::BPF_SK_MSG_VERDICT,
         };
-        let link = sys::link_to(program, &map_by_id(self.map)?, attach_type);
+        let link = bpf::link_to(&bpf::open_pin(program)?, &map_by_id(self.map)?, attach_type);
         link.map(NewLink::Raw).map_err(|error| match error.raw_os_error() {
             Some(libc::EBUSY) => Refusal::Failed(
                 "the map has such a program already, and takes one\n  remove the other".into(),

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::{NewLink, Point, Refusal, sys};
+use super::{NewLink, Point, Refusal};
 
 /// By its type and the name that the kernel knows it by.
 pub struct Table(pub String);
@@ -11,7 +11,7 @@ impl Point for Table {
     }
 
     fn attach(&self, table: &Path) -> Result<NewLink, Refusal> {
-        sys::link_table(table).map(NewLink::Raw).map_err(|error| match error.raw_os_error() {
+        bpf::link_table(&bpf::open_pin(table)?).map(NewLink::Raw).map_err(|error| match error.raw_os_error() {
             Some(libc::EEXIST | libc::EBUSY) => Refusal::Failed(
                 "another has its name or its place\n  `bpftool struct_ops list` shows those of eBPF".into(),
             ),

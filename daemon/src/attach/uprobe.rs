@@ -4,12 +4,12 @@ use aya::programs::{
     ProbeKind, ProgramError, UProbe, UProbeError,
     uprobe::{UProbeAttachLocation, UProbeAttachPoint, UProbeScope},
 };
+use bpf::Probed;
 use bpfapp_api::Uprobe;
 
 use super::{
     Finder, Found, NewLink, Refusal, all,
     binary::{Binary, Site},
-    sys::Probed,
 };
 
 #[derive(Clone)]

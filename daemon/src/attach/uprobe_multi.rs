@@ -1,12 +1,12 @@
 use std::path::Path;
 
+use bpf::Probed;
 use bpfapp_api::UserCode;
 
 use super::{
     Finder, Found, NewLink, Refusal, all,
     binary::{Binary, Site},
     matcher, needing,
-    sys::{self, Probed},
 };
 
 #[derive(Clone)]
@@ -44,7 +44,8 @@ impl Site for Functions {
         }
         offsets.sort_unstable();
         offsets.dedup();
-        let link = sys::link_user_functions(program, probed, &offsets, self.returns);
+        let link =
+            bpf::link_user_functions(&bpf::open_pin(program)?, probed, &offsets, self.returns);
         link.map(NewLink::Raw).map_err(|error| needing((6, 6), "multi-uprobes", error))
     }
 }

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use bpf::Probed;
 use bpfapp_api::UserCode;
 use bpfapp_object::{UsdtSite, usdt_spec};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
@@ -10,7 +11,6 @@ use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use super::{
     Finder, Found, NewLink, Refusal, all,
     binary::{Binary, Site},
-    sys::{self, Probed},
 };
 
 /// `usdt.bpf.h` declares it.
@@ -61,7 +61,12 @@ impl Site for Probe {
         let site = self.site.as_ref().map_err(|why| Refusal::NoTarget(why.clone()))?;
         let slot = self.specs.map_or(Ok(0), |specs| slot_for(specs, &site.arguments))?;
         let probed = Probed { cookie: probed.cookie | u64::from(slot), ..*probed };
-        Ok(NewLink::Raw(sys::link_usdt(program, &probed, site.offset, site.semaphore)?))
+        Ok(NewLink::Raw(bpf::link_usdt(
+            &bpf::open_pin(program)?,
+            &probed,
+            site.offset,
+            site.semaphore,
+        )?))
     }
 }
 

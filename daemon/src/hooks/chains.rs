@@ -149,7 +149,7 @@ fn load(
         Fault::new(format!("{subject} cannot be linked: {}", error.message))
             .transient_if(matches!(error.cause, Cause::Transient))
     })?;
-    let id = |pin| sys::open_pin(&directory.join(pin)).and_then(|object| sys::id_of(&object));
+    let id = |pin| bpf::open_pin(&directory.join(pin)).and_then(|object| bpf::id_of(&object));
     Ok(Description {
         number,
         program: id("program").map_err(unpinnable)?,

@@ -10,7 +10,7 @@ use bpfapp_api::NetworkHook;
 use serde::{Deserialize, Serialize};
 
 use super::way::{Place, Presence};
-use crate::{network::TcFilter, pins, sys};
+use crate::{network::TcFilter, pins};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Filter {
@@ -23,7 +23,7 @@ impl Filter {
     pub fn attach(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
         let namespace = place.namespace()?;
         match namespace.filter_qdisc(place.id.ifindex)?.as_deref() {
-            None => match namespace.enter(|| sys::add_clsact(place.id.ifindex)) {
+            None => match namespace.enter(|| bpf::add_clsact(place.id.ifindex)) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 added => added?,
             },
@@ -51,7 +51,7 @@ impl Filter {
                 second
             }
         };
-        place.namespace()?.enter(|| sys::put_filter(self.address(place, handle), &program))?;
+        place.namespace()?.enter(|| bpf::put_filter(self.address(place, handle), &program))?;
         ours.into_iter().try_for_each(|stale| self.remove(place, stale))
     }
 
@@ -81,15 +81,15 @@ impl Filter {
     }
 
     fn remove(self, place: Place<'_>, handle: u32) -> io::Result<()> {
-        place.namespace()?.enter(|| sys::remove_filter(self.address(place, handle)))
+        place.namespace()?.enter(|| bpf::remove_filter(self.address(place, handle)))
     }
 
     fn is_ours(self, handle: u32) -> bool {
         handle | 1 == self.handle | 1
     }
 
-    fn address(self, place: Place<'_>, handle: u32) -> sys::FilterAddress {
-        sys::FilterAddress {
+    fn address(self, place: Place<'_>, handle: u32) -> bpf::FilterAddress {
+        bpf::FilterAddress {
             ifindex: place.id.ifindex,
             egress: is_egress(place),
             priority: self.priority,

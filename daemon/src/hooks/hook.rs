@@ -16,7 +16,7 @@ use super::{
     note::Note,
     way::{Place, Way, describe_program},
 };
-use crate::{disk, sys};
+use crate::disk;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
@@ -134,7 +134,7 @@ impl Hook {
                 (chain.description.program, Some(chain))
             }
         };
-        let descriptor = sys::program_by_id(program).map_err(kernel_fault)?;
+        let descriptor = bpf::program_by_id(program).map_err(kernel_fault)?;
         let descriptor = descriptor.as_fd();
 
         let mut note = self.running.clone().unwrap_or(Note::new(program, Way::Tcx));
@@ -209,7 +209,7 @@ impl Hook {
         mode: Option<XdpMode>,
         hooks: &Hooks,
     ) -> io::Result<()> {
-        let (old_program, old_way) = (sys::program_by_id(before.program)?, note.way);
+        let (old_program, old_way) = (bpf::program_by_id(before.program)?, note.way);
         old_way.detach(self.place(note))?;
         self.attach(note, program, mode, hooks).or_else(|error| {
             before.write(&self.directory)?;

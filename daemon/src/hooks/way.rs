@@ -14,9 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{HookId, clsact::Filter};
 use crate::{
     disk,
-    network::Namespace,
+    network::{Namespace, tcx_side},
     pins::{self, Pinned},
-    sys,
 };
 
 /// Filters of different kinds cannot share a priority, so ours takes the first that will have it.
@@ -61,7 +60,7 @@ impl Place<'_> {
         let Some(link) = pins::open_any(&self.link_pin())? else {
             return Ok(None);
         };
-        sys::running_on(&link)
+        bpf::running_on(&link)
     }
 
     /// The XDP program on the interface, whoever attached it, and its mode.
@@ -116,11 +115,11 @@ impl Way {
         let (attach_type, flags) = match self {
             Self::Xdp(XdpMode::Native) => (BPF_XDP, XdpFlags::DRV_MODE.bits()),
             Self::Xdp(XdpMode::Generic) => (BPF_XDP, XdpFlags::SKB_MODE.bits()),
-            Self::Tcx => (sys::tcx_side(place.id.hook), BPF_F_BEFORE),
+            Self::Tcx => (tcx_side(place.id.hook), BPF_F_BEFORE),
             Self::Clsact(filter) => return filter.attach(place, program),
         };
         let link = (place.namespace()?)
-            .enter(|| sys::link_to_interface(&program, place.id.ifindex, attach_type, flags))?;
+            .enter(|| bpf::link_to_interface(&program, place.id.ifindex, attach_type, flags))?;
         let draft = place.directory.join("new-link");
         pins::replace(&link, &draft)?;
         std::fs::rename(draft, place.link_pin())
@@ -129,20 +128,20 @@ impl Way {
     /// Replaces our program in one step, and gets it in front if another tool's has been put there:
     /// that one could pass a packet unseen.
     pub fn swap(self, place: Place<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
-        let id = sys::id_of(&program)?;
+        let id = bpf::id_of(&program)?;
         let present = self.presence(place)?;
         let link = match self {
             _ if present == Some(Presence { program: id, in_place: true }) => {
                 return Ok(());
             }
             Self::Clsact(filter) => return filter.swap(place, program),
-            _ => sys::open_pin(&place.link_pin())?,
+            _ => bpf::open_pin(&place.link_pin())?,
         };
         match present {
             Some(Presence { in_place: false, .. }) => {
-                self.attach(place, program).and_then(|()| sys::detach_link(&link))
+                self.attach(place, program).and_then(|()| bpf::detach_link(&link))
             }
-            _ => sys::update_link(&link, &program),
+            _ => bpf::update_link(&link, &program),
         }
     }
 
@@ -168,7 +167,7 @@ impl Way {
             _ if Pinned::Link.open(&place.link_pin())?.is_some()
                 && place.linked_program()?.is_some() =>
             {
-                sys::detach_link(&sys::open_pin(&place.link_pin())?)?
+                bpf::detach_link(&bpf::open_pin(&place.link_pin())?)?
             }
             _ => {}
         }

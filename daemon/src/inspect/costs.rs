@@ -1,10 +1,10 @@
 //! What the kernel has counted for each program.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, os::fd::AsFd};
 
 use bpfapp_api::findings::Cost;
 
-use crate::{context::Context, sys};
+use crate::context::Context;
 
 /// The kernel cannot tell a chain's members apart, so they share its row.
 pub fn costs(context: &Context) -> Vec<Cost> {
@@ -23,7 +23,8 @@ pub fn costs(context: &Context) -> Vec<Cost> {
         }
     }
     let cost = |(id, programs)| {
-        let (runs, nanoseconds) = sys::run_statistics(&sys::program_by_id(id).ok()?).ok()?;
+        let info = bpf::program_info(bpf::program_by_id(id).ok()?.as_fd()).ok()?;
+        let (runs, nanoseconds) = (info.run_cnt, info.run_time_ns);
         Some(Cost { id, programs, runs, nanoseconds })
     };
     names.into_iter().filter_map(cost).collect()

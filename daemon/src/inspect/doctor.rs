@@ -14,7 +14,6 @@ use crate::{
     attach::features::{has_bpf_lsm, has_probes},
     context::Context,
     network::Namespace,
-    sys,
 };
 
 const LOOPBACK: u32 = 1;
@@ -25,7 +24,7 @@ pub fn diagnose(context: &Context) -> Diagnosis {
         ("kprobes", has_probes("kprobe")),
         ("uprobes", has_probes("uprobe")),
         ("bpf_lsm", has_bpf_lsm() == Some(true)),
-        ("tcx", sys::programs_on_interface(LOOPBACK, BPF_TCX_INGRESS).is_ok()),
+        ("tcx", bpf::programs_on_interface(LOOPBACK, BPF_TCX_INGRESS).is_ok()),
     ];
     let program_types = (1..=BPF_PROG_TYPE_NETFILTER)
         .map(ProgramType::from)

@@ -2,8 +2,6 @@ use std::io;
 
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 
-use super::sys;
-
 /// The one value of a `.data` or `.bss` map.
 pub struct DataSection(MapHandle);
 
@@ -25,7 +23,7 @@ impl DataSection {
 
     /// Changes one variable of a section that is in use.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
-        sys::write_in_place(&self.0, self.0.value_size() as usize, offset, bytes).or_else(|_| {
+        bpf::write_in_place(&self.0, self.0.value_size() as usize, offset, bytes).or_else(|_| {
             // The kernel does not map a section that holds a lock or a timer.
             let mut contents = self.read()?;
             contents[offset..offset + bytes.len()].copy_from_slice(bytes);

@@ -4,7 +4,6 @@ mod copy;
 mod data;
 mod declared;
 mod raw;
-mod sys;
 
 use std::{
     io::{self, Write},

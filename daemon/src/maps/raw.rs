@@ -2,11 +2,10 @@
 
 use std::{borrow::Cow, cell::OnceCell, collections::HashSet, io};
 
+use bpf::{Cursor, Entries};
 use bpfapp_object::map_type_name;
 use libbpf_rs::{MapCore, MapHandle, MapType};
 use libbpf_sys::{BPF_ANY, BPF_NOEXIST};
-
-use super::sys::{self, Cursor};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// The kernel's own ENOTSUPP.
@@ -25,7 +24,7 @@ pub struct RawMap {
 impl RawMap {
     pub fn open(id: u32) -> io::Result<Self> {
         let handle = MapHandle::from_map_id(id).map_err(io::Error::other)?;
-        let (entry, size) = (sys::bytes_per_entry(&handle)?, handle.value_size() as usize);
+        let (entry, size) = (Entries::of(&handle)?.value_size(), handle.value_size() as usize);
         let stride = if handle.map_type().is_percpu() { size.next_multiple_of(8) } else { size };
         Ok(Self {
             handle,
@@ -58,7 +57,9 @@ impl RawMap {
     /// What a program would find under `key`: in a trie, the longest match.
     pub fn lookup(&self, key: &[u8]) -> io::Result<Option<Vec<u8>>> {
         let mut entry = vec![0; self.cpus * self.stride];
-        Ok(sys::lookup(&self.handle, key, &mut entry)?.then(|| self.unpadded(&entry).into()))
+        Ok(Entries::of(&self.handle)?
+            .lookup(key, &mut entry)?
+            .then(|| self.unpadded(&entry).into()))
     }
 
     /// The entry with just this key.
@@ -78,7 +79,8 @@ impl RawMap {
                 "its entries name file descriptors\n  write it through its pin, from the process that has them",
             ));
         }
-        sys::update(&self.handle, key, &self.padded(value)?, BPF_ANY)
+        Entries::of(&self.handle)?
+            .update(key, &self.padded(value)?, BPF_ANY)
             .map_err(|error| self.explain(error))
     }
 
@@ -102,7 +104,7 @@ impl RawMap {
         if self.get(key)?.is_some() {
             return Ok(());
         }
-        match sys::update(&self.handle, key, &self.padded(value)?, BPF_NOEXIST) {
+        match Entries::of(&self.handle)?.update(key, &self.padded(value)?, BPF_NOEXIST) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             added => added.map_err(|error| self.explain(error)),
         }
@@ -116,12 +118,13 @@ impl RawMap {
             if keys.len() + values.len() < BATCH_BYTES && rows.peek().is_some() {
                 continue;
             }
-            match sys::write_batch(&self.handle, &keys, &values) {
+            match Entries::of(&self.handle)?.write_batch(&keys, &values) {
                 Err(error) if error.raw_os_error() == Some(NOT_SUPPORTED) => {
                     let entries =
                         keys.chunks(self.key_size()).zip(values.chunks(self.cpus * self.stride));
-                    { entries }
-                        .try_for_each(|(key, entry)| sys::update(&self.handle, key, entry, BPF_ANY))
+                    { entries }.try_for_each(|(key, entry)| {
+                        Entries::of(&self.handle)?.update(key, entry, BPF_ANY)
+                    })
                 }
                 written => written,
             }
@@ -166,7 +169,7 @@ impl RawMap {
         loop {
             keys.resize(room * key_size, 0);
             values.resize(room * entry_size, 0);
-            match sys::read_batch(&self.handle, &mut cursor, &mut keys, &mut values) {
+            match Entries::of(&self.handle)?.read_batch(&mut cursor, &mut keys, &mut values) {
                 Ok((count, is_last)) => {
                     for (key, entry) in
                         keys.chunks(key_size).zip(values.chunks(entry_size)).take(count)

@@ -15,7 +15,7 @@ use std::{
 };
 
 use bpfapp_api::{Application, Name, Netns, NetworkLink, XdpMode};
-pub use namespace::Namespace;
+pub use namespace::{Namespace, tcx_side};
 pub use netlink::TcFilter;
 use netlink::{Message, Socket};
 use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};

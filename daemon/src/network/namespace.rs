@@ -10,6 +10,7 @@ use std::{
 };
 
 use bpfapp_api::{NetworkHook, XdpMode};
+use libbpf_sys::{BPF_TCX_EGRESS, BPF_TCX_INGRESS};
 use nix::{
     sched::{CloneFlags, setns},
     sys::statfs::{CGROUP2_SUPER_MAGIC, statfs},
@@ -36,12 +37,16 @@ fn home() -> io::Result<&'static (File, u64)> {
     Ok(HOME.get_or_init(|| home))
 }
 
+pub fn tcx_side(hook: NetworkHook) -> u32 {
+    if hook == NetworkHook::Egress { BPF_TCX_EGRESS } else { BPF_TCX_INGRESS }
+}
+
 impl Namespace {
     /// The programs on an XDP or TCX hook, whoever attached them, in running order.
     pub fn programs(&self, ifindex: u32, hook: NetworkHook) -> io::Result<Vec<u32>> {
         match hook {
             NetworkHook::Xdp => Ok(Vec::from_iter(self.xdp_program(ifindex)?.map(|(id, _)| id))),
-            tc => self.enter(|| sys::programs_on_interface(ifindex, sys::tcx_side(tc))),
+            tc => self.enter(|| bpf::programs_on_interface(ifindex, tcx_side(tc))),
         }
     }
 

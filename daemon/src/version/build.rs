@@ -18,7 +18,6 @@ use crate::{
     maps::{Declared, TypedMap},
     pins,
     store::{Candidate, Record, Store},
-    sys,
     worker::Workers,
 };
 
@@ -136,7 +135,7 @@ impl<'a> Build<'a> {
             fs::create_dir(version.directory.join(part))?;
         }
         for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Take) {
-            sys::pin(&self.held[name].map, &version.map_pin(name))?;
+            bpf::pin(&self.held[name].map, &version.map_pin(name))?;
         }
         let Some(old) = self.old else { return Ok(()) };
         for (name, _) in self.plan.maps.iter().filter(|(_, fate)| **fate == Fate::Keep) {

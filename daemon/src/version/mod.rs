@@ -165,7 +165,7 @@ impl Version {
     fn pin_spares(&self) -> io::Result<()> {
         for (name, map) in self.maps.iter().filter(|(_, map)| map.is_program_array()) {
             if !pins::holds(&self.spare_pin(name), map.id)? {
-                pins::replace(&sys::map_by_id(map.id)?, &self.spare_pin(name))?;
+                pins::replace(&bpf::map_by_id(map.id)?, &self.spare_pin(name))?;
             }
         }
         Ok(())
@@ -254,13 +254,13 @@ pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<
     for name in disk::names_in(directory).into_iter().filter(|name| !keep(name)) {
         let pin = directory.join(name);
         if is_last_pin(&pin) {
-            ending.extend(sys::open_pin(&pin).and_then(|link| sys::id_of(&link)));
+            ending.extend(bpf::open_pin(&pin).and_then(|link| bpf::id_of(&link)));
         }
         disk::remove_tree(&pin)?;
     }
     // The kernel lets go of a pin's link a little later, or never if another tool holds it too.
     for _ in 0..500 {
-        ending.retain(|id| sys::link_by_id(*id).is_ok());
+        ending.retain(|id| bpf::link_by_id(*id).is_ok());
         if ending.is_empty() {
             break;
         }

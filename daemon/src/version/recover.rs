@@ -18,7 +18,6 @@ use crate::{
     hooks::Member,
     pins::{self, Pinned},
     store::{Record, Store},
-    sys,
 };
 
 const KERNEL_NAME_BYTES: usize = 15;
@@ -53,7 +52,7 @@ impl Version {
         let (maps, programs) = Default::default();
         let mut version = Self { directory, generation, record, certain, maps, programs };
         for (name, id) in members.iter().filter(|_| is_lost).flat_map(|member| &member.maps) {
-            if let Ok(map) = sys::map_by_id(*id) {
+            if let Ok(map) = bpf::map_by_id(*id) {
                 version.pin_again(name, &map)?;
             }
         }
@@ -76,7 +75,7 @@ impl Version {
                 self.maps.insert(name, PinnedMap::of(&map)?);
             }
         }
-        let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(sys::id_of).transpose();
+        let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(bpf::id_of).transpose();
         for instance in Instance::all_of(self.application()).into_keys().filter(|_| self.certain) {
             let kind = &self.record.application.programs[&instance.program].kind;
             let companion = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
@@ -96,14 +95,14 @@ impl Version {
         let programs = self.directory.join("programs");
         for entry in disk::names_in(&programs) {
             if let Some(program) = Pinned::Program.open(&programs.join(entry))? {
-                used.extend(sys::maps_of(&program)?);
+                used.extend(bpf::maps_of(&program)?);
             }
         }
         for &id in &used {
             if self.maps.values().any(|map| map.id == id) {
                 continue;
             }
-            let map = sys::map_by_id(id)?;
+            let map = bpf::map_by_id(id)?;
             let info = MapInfo::new(map.as_fd()).map_err(io::Error::other)?;
             let kernel_name = info.name().unwrap_or_default();
             let fits = |name: &&String| {
@@ -139,7 +138,7 @@ impl Version {
     fn expected_pins(
         &self,
     ) -> impl Iterator<Item = (PathBuf, u32, fn(u32) -> io::Result<OwnedFd>)> {
-        let by_id: [fn(u32) -> io::Result<OwnedFd>; 2] = [sys::map_by_id, sys::program_by_id];
+        let by_id: [fn(u32) -> io::Result<OwnedFd>; 2] = [bpf::map_by_id, bpf::program_by_id];
         let [map_by_id, program_by_id] = by_id;
         let maps = self.maps.iter().map(move |(name, map)| (self.map_pin(name), map.id, map_by_id));
         maps.chain(self.programs.iter().flat_map(move |(instance, loaded)| {

@@ -4,11 +4,11 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use aya_obj::{EbpfSectionKind, Map};
+use bpf::MapDefinition;
 use libbpf_sys as c;
 
 use super::Types;
 use crate::load::stack_map_size;
-use crate::sys::{self, MapDefinition};
 use crate::{Cause, Error, Load, Subject};
 
 fn is_data(map: &Map) -> bool {
@@ -68,15 +68,15 @@ fn create_data(
         let flags = definition.flags | c::BPF_F_MMAPABLE;
         mappable = Some(create_typed(MapDefinition { flags, ..definition })?);
     }
-    let created = match mappable.filter(|map| sys::can_mmap(map.as_fd())) {
+    let created = match mappable.filter(|map| bpf::can_mmap(map.as_fd())) {
         Some(map) => map,
         None => create_typed(definition)?,
     };
     if contents.iter().any(|&byte| byte != 0) {
-        sys::write_array(created.as_fd(), 0, contents)?;
+        bpf::write_array(created.as_fd(), 0, contents)?;
     }
     if read_only {
-        sys::freeze(created.as_fd())?;
+        bpf::freeze(created.as_fd())?;
     }
     Ok(created)
 }
@@ -113,7 +113,7 @@ fn create_declared(
         c::BPF_MAP_TYPE_RINGBUF | c::BPF_MAP_TYPE_USER_RINGBUF => {
             let size = definition.max_entries;
             if size != 0 {
-                let rounded = size.max(sys::page_size()).checked_next_power_of_two();
+                let rounded = size.max(bpf::page_size()).checked_next_power_of_two();
                 definition.max_entries = rounded.unwrap_or(size);
             }
             // aya-ebpf declares the type of the records, which the kernel does not want.
@@ -126,9 +126,9 @@ fn create_declared(
 
 /// Many kinds of map take no BTF, and which ones depends on the kernel.
 fn create_typed(definition: MapDefinition) -> io::Result<OwnedFd> {
-    match sys::create_map(&definition) {
+    match bpf::create_map(&definition) {
         Err(error) if definition.types.is_some() && Cause::of(&error) == Cause::Refused => {
-            sys::create_map(&MapDefinition { types: None, ..definition })
+            bpf::create_map(&MapDefinition { types: None, ..definition })
         }
         result => result,
     }

@@ -12,12 +12,12 @@ use std::{iter, mem, panic};
 
 use aya_obj::btf::BtfFeatures;
 use aya_obj::{Function, Map, Object, Program};
+use bpf::ProgramDefinition;
 use bpfapp_fuse::Instruction;
 
 use crate::btf::Btf;
 use crate::load::{Loaded, Maps};
 use crate::program::Kernel;
-use crate::sys::{self, ProgramDefinition};
 use crate::{Cause, Error, Load, ProgramLoad, Subject, elf};
 
 /// An object's BTF, once the kernel has accepted it.
@@ -104,7 +104,7 @@ fn load_types(object: &mut Object) -> Result<Option<Types>, Error> {
     let Ok(Some(bytes)) = fixed else {
         return Ok(None);
     };
-    let types = sys::load_btf(&bytes).and_then(|loaded| {
+    let types = bpf::load_btf(&bytes).and_then(|loaded| {
         let parsed = Btf::parse(&bytes)?;
         Ok(Types { parsed, loaded })
     });

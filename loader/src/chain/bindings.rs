@@ -8,7 +8,7 @@ use bpfapp_fuse::{Instruction, SEGMENT_ARRAY};
 
 use super::members::Members;
 use crate::blueprint::{Reference, is_module_call, translate};
-use crate::{Error, Subject, sys};
+use crate::{Error, Subject};
 
 /// The descriptors that one program's code names. They are opened program by program because a
 /// whole chain can use more maps than a process may have open.
@@ -52,8 +52,8 @@ impl Bindings {
             Entry::Vacant(vacant) => vacant,
         };
         let (what, opened) = match reference {
-            Reference::Map => ("map", sys::map_by_id(id as u32)),
-            Reference::Module => ("module BTF", sys::btf_by_id(id as u32)),
+            Reference::Map => ("map", bpf::map_by_id(id as u32)),
+            Reference::Module => ("module BTF", bpf::btf_by_id(id as u32)),
         };
         let fd = opened.map_err(|error| {
             user(members, reference, id).cannot(format_args!("open its {what} {id}"), error)

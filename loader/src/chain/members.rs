@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 
+use bpf::ProgramDefinition;
 use bpfapp_fuse::instruction::pseudo;
 use bpfapp_fuse::{Member, Plan};
 use libbpf_sys as c;
 
 use crate::blueprint::{Blueprint, is_module_call};
-use crate::sys::{self, ProgramDefinition};
 use crate::{ChainLoad, Error, Hook, Subject, note};
 
 /// The kernel's `license_is_gpl_compatible`.
@@ -58,7 +58,7 @@ impl Members {
         let (program_type, attach_type) = self.types();
         if blueprint.header.program_type != program_type {
             let [is, wanted] =
-                [blueprint.header.program_type, program_type].map(sys::program_type_name);
+                [blueprint.header.program_type, program_type].map(bpf::program_type_name);
             return Err(format!("its type is {is}, and this hook runs {wanted}"));
         }
         if blueprint.header.attach_type != attach_type {
@@ -84,7 +84,7 @@ impl Members {
             return Ok(());
         };
         let holds_programs = |id: i32| {
-            let info = sys::map_by_id(id as u32).and_then(|map| sys::map_info(map.as_raw_fd()));
+            let info = bpf::map_by_id(id as u32).and_then(|map| bpf::map_info(map.as_raw_fd()));
             matches!(
                 info.map(|info| info.type_),
                 Ok(c::BPF_MAP_TYPE_PROG_ARRAY

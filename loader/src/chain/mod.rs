@@ -6,13 +6,13 @@ mod types;
 
 use std::os::fd::{AsFd, OwnedFd};
 
+use bpf::{MapDefinition, ProgramDefinition};
 use bpfapp_fuse::{Linked, Placement, Plan, Problem, SEGMENT_ARRAY, member_slot};
 use libbpf_sys as c;
 
 use self::bindings::Bindings;
 use self::members::Members;
 use crate::pins::Pins;
-use crate::sys::{self, MapDefinition, ProgramDefinition};
 use crate::{Cause, ChainLoad, Error, LoadedChain, Subject, verifier};
 
 /// Loads a chain and pins it as `program` in the request's directory. A chain that makes tail calls
@@ -106,7 +106,7 @@ impl Chain {
                     modules: &bindings.modules,
                     ..self.members.definition()
                 };
-                match sys::load_program(&definition, None) {
+                match bpf::load_program(&definition, None) {
                     Ok(program) => Ok(program),
                     // Another arrangement follows, so a log would only double the wait.
                     Err(error) if first_joined.is_some() && Cause::of(&error) == Cause::Refused => {
@@ -126,14 +126,14 @@ impl Chain {
     fn separate(&self, member: usize) -> Result<OwnedFd, Error> {
         let (subject, blueprint) = (Subject::Member(member), &self.members.blueprints[member]);
         if blueprint.header.frags == self.members.frags
-            && let Ok(program) = sys::program_by_id(blueprint.header.program_id)
+            && let Ok(program) = bpf::program_by_id(blueprint.header.program_id)
         {
             return Ok(program);
         }
         // The program's own BTF object, if it is still there: to the kernel, a copy has other types.
         let btf = (!blueprint.btf.is_empty())
             .then(|| {
-                sys::btf_by_id(blueprint.header.btf_id).or_else(|_| sys::load_btf(&blueprint.btf))
+                bpf::btf_by_id(blueprint.header.btf_id).or_else(|_| bpf::load_btf(&blueprint.btf))
             })
             .transpose()
             .map_err(|error| subject.cannot("load its BTF", error))?;
@@ -155,7 +155,7 @@ impl Chain {
     fn array(&mut self) -> Result<&OwnedFd, Error> {
         let array = match self.array.take() {
             Some(array) => array,
-            None => sys::create_map(&MapDefinition {
+            None => bpf::create_map(&MapDefinition {
                 name: "bpfapp_segments",
                 map_type: c::BPF_MAP_TYPE_PROG_ARRAY,
                 key_size: 4,
@@ -169,7 +169,7 @@ impl Chain {
     }
 
     fn store(&mut self, subject: &Subject, slot: u32, program: OwnedFd) -> Result<(), Error> {
-        sys::set_program(self.array()?.as_fd(), slot, program.as_fd())
+        bpf::set_program(self.array()?.as_fd(), slot, program.as_fd())
             .map_err(|error| subject.cannot("put it in the chain's program array", error))
     }
 }

@@ -10,6 +10,7 @@ mod raw;
 use std::collections::{BTreeSet, HashMap};
 use std::os::fd::AsFd;
 
+use bpf::ProgramDefinition;
 use bpfapp_object::Operations;
 use libbpf_rs::{MapType, ObjectBuilder, OpenMap, OpenMapMut, OpenObject};
 use libbpf_rs::{OpenProgram, ProgramType};
@@ -18,7 +19,6 @@ use libbpf_sys::{BPF_F_MMAPABLE, BPF_F_RDONLY_PROG};
 use self::messages::{explain, explain_wrapped};
 use crate::load::{Loaded, Maps, stack_map_size};
 use crate::program::{Kernel, LoadedProgram};
-use crate::sys::{self, ProgramDefinition};
 use crate::{Cause, Error, Load, ProgramLoad, Subject, elf};
 
 pub fn load(mut bytes: Vec<u8>, request: &Load, reused: &Maps) -> Result<Loaded, Error> {
@@ -228,7 +228,7 @@ fn fill_program_arrays(
                     "its slot {slot} holds the program \"{name}\", which is not being loaded"
                 ))
             })?;
-            sys::set_program(array.as_fd(), *slot, loaded.programs[index].program.as_fd())
+            bpf::set_program(array.as_fd(), *slot, loaded.programs[index].program.as_fd())
                 .map_err(|error| {
                     subject.cannot(format_args!("put \"{name}\" in slot {slot}"), error)
                 })?;

@@ -7,7 +7,7 @@ use libbpf_rs::{OpenMapMut, OpenObject};
 
 use super::{load_program, raw};
 use crate::program::{Kernel, LoadedProgram};
-use crate::{Error, ProgramLoad, sys};
+use crate::{Error, ProgramLoad};
 
 /// Without this flag, filling the map would register the table at once, and for good.
 pub fn enable(map: &mut OpenMapMut) -> libbpf_rs::Result<()> {
@@ -49,7 +49,7 @@ pub fn load(
         set(member, &i64::from(loaded.as_raw_fd()).to_ne_bytes())?;
         functions.push(loaded);
     }
-    sys::write_array(map.as_fd(), 0, &value).map_err(|error| {
+    bpf::write_array(map.as_fd(), 0, &value).map_err(|error| {
         subject.cannot("fill the table, whose name and required functions the kernel checks", error)
     })?;
     let program =

@@ -5,11 +5,10 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::{ptr, slice};
 
+use bpf::{ProgramDefinition, check};
 use bpfapp_fuse::Instruction;
 use libbpf_rs::{AsRawLibbpf, OpenMap, OpenMapMut, OpenObject, OpenProgram};
 use libbpf_sys as c;
-
-use crate::sys::{ProgramDefinition, check};
 
 /// Forgets a pin-by-name, so that libbpf neither reuses nor makes a pin.
 pub fn clear_pin_path(map: &mut OpenMapMut) {
