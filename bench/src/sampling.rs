@@ -1,6 +1,7 @@
 //! Taking samples so that the machine's drift falls on all contenders alike.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     thread,
     time::{Duration, Instant},
 };
@@ -42,7 +43,10 @@ fn median(mut samples: Vec<f64>) -> f64 {
 
 /// Times `work`, after a pause in which the kernel and the daemon finish with the set-up.
 pub fn milliseconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    thread::sleep(Duration::from_millis(100));
+    // The set-up ends on a tick of the kernel's clock, and much of the work waits for one. After a
+    // fixed pause, a contender would just catch its tick, or just miss it, in every round.
+    let phase = RandomState::new().hash_one(()) % 20_000;
+    thread::sleep(Duration::from_micros(100_000 + phase));
     let start = Instant::now();
     work()?;
     Ok(start.elapsed().as_secs_f64() * 1e3)

@@ -33,32 +33,35 @@ struct Tally {
 pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     let mut table = Table::new(
         "Upgrade, keeping the map",
-        "`bpfappctl apply` of a new object, with a packet arriving about every 0.1 ms. The baseline \
+        "Applying a new object, with a packet arriving about every 0.1 ms. The baseline \
          is one `bpftool batch` process that loads with the pinned map and overwrites the XDP \
          program. bpftool cannot replace a TCX program.",
     );
     let (xdp, tcx) = (sandbox::read_object("counter")?, sandbox::read_object("counter_tc")?);
     let tally = Tally::default();
-    let [ours, baseline, ours_on_tcx] = sampler.medians([
-        &|| by_daemon(daemon, &xdp, Hook::Xdp, &tally),
+    let (by_bus, by_ctl) = (Daemon::time_bus_apply, Daemon::time_ctl_apply);
+    let [bus, ctl, baseline, on_tcx] = sampler.medians([
+        &|| by_daemon(daemon, by_bus, &xdp, Hook::Xdp, &tally),
+        &|| by_daemon(daemon, by_ctl, &xdp, Hook::Xdp, &tally),
         &|| by_bpftool(&xdp),
-        &|| by_daemon(daemon, &tcx, Hook::Tcx, &tally),
+        &|| by_daemon(daemon, by_ctl, &tcx, Hook::Tcx, &tally),
     ])?;
-    table.compare("XDP", "ms", ours, baseline, Some(1.0));
-    table.state("TCX", "ms", ours_on_tcx, None);
+    table.compare("XDP, over D-Bus", "ms", bus, baseline, Some(1.0));
+    table.compare("XDP, by `bpfappctl`", "ms", ctl, baseline, Some(1.0));
+    table.state("TCX, by `bpfappctl`", "ms", on_tcx, None);
     let missed = format!("packets missed, of {}", tally.sent.get());
     table.state(&missed, "", tally.missed.get() as f64, Some(0.0));
     table.state("packets seen twice", "", tally.seen_twice.get() as f64, Some(0.0));
     Ok(table)
 }
 
-fn by_daemon(daemon: &Daemon, object: &[u8], hook: Hook, tally: &Tally) -> Result<f64> {
+fn by_daemon(daemon: &Daemon, apply: fn(&Daemon, &DropIn) -> Result<f64>, object: &[u8], hook: Hook, tally: &Tally) -> Result<f64> {
     let _interfaces = Interfaces::at_least(2)?;
     let version =
         || sandbox::unseen_object(object).map(|path| DropIn::on_hook(0, &path, hook, "eth0"));
     daemon.apply(&version()?)?;
     let next = version()?;
-    let (time, sent) = under_traffic(hook, || daemon.time_ctl_apply(&next))?;
+    let (time, sent) = under_traffic(hook, || apply(daemon, &next))?;
     let counted = kernel::count(&daemon.map(0)?)?;
     tally.sent.update(|sum| sum + sent);
     tally.missed.update(|sum| sum + sent.saturating_sub(counted));
