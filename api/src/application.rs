@@ -38,10 +38,11 @@ pub struct Application {
     pub text: String,
     /// `rollback` wrote its drop-in.
     pub rolled_back: bool,
-    pub programs: BTreeMap<String, Program>,
+    /// Boxed like the maps, since a tree of one entry has room for eleven.
+    pub programs: BTreeMap<String, Box<Program>>,
     pub globals: BTreeMap<String, Global>,
     /// Every map of the object, data sections included.
-    pub maps: BTreeMap<String, MapOptions>,
+    pub maps: BTreeMap<String, Box<MapOptions>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +92,7 @@ impl Application {
 
         let mut programs = BTreeMap::new();
         for (name, node) in entries("programs")? {
-            programs.insert(name.clone(), program(name, node, bytecode)?);
+            programs.insert(name.clone(), Box::new(program(name, node, bytecode)?));
         }
         let auto_attach = fields
             .read("auto_attach", |field| Ok(field.boolean()?.then_some(&field.node.origin)))?;
@@ -99,11 +100,8 @@ impl Application {
             // A section that starts with `?` asks not to be loaded by default.
             for found in bytecode.object.programs.iter().filter(|it| !it.section.starts_with('?')) {
                 if let Some(link) = Link::implied(origin, found, &bytecode.object) {
-                    programs.entry(found.name.clone()).or_insert(Program::new(
-                        origin,
-                        found,
-                        vec![link],
-                    ));
+                    let program = Program::new(origin, found, vec![link]);
+                    programs.entry(found.name.clone()).or_insert(program.into());
                 }
             }
         }
@@ -132,7 +130,7 @@ impl Application {
             let (options, table) =
                 MapOptions::read(node, &definition.name, &bytecode.object, map, guard)?;
             tables.extend(options.entries.as_ref().map(|entries| entries.digest).zip(table));
-            maps.insert(name.clone(), options);
+            maps.insert(name.clone(), Box::new(options));
         }
 
         let application = Self {
@@ -198,7 +196,7 @@ impl Application {
     /// Every link, with its program's name and the program.
     pub fn links(&self) -> impl Iterator<Item = (&str, &Program, &Link)> {
         self.programs.iter().flat_map(|(name, program)| {
-            program.links.iter().map(move |link| (name.as_str(), program, link))
+            program.links.iter().map(move |link| (name.as_str(), &**program, link))
         })
     }
 }
@@ -217,7 +215,7 @@ impl Program {
 
 /// Adds the programs that the object's own tail calls lead to, declared or not.
 fn add_tail_callees(
-    programs: &mut BTreeMap<String, Program>,
+    programs: &mut BTreeMap<String, Box<Program>>,
     origin: &Origin,
     bytecode: &Bytecode,
 ) -> Result<(), Fault> {
@@ -231,7 +229,7 @@ fn add_tail_callees(
     for found in reached.iter().filter_map(|name| object.program(name)) {
         programs
             .entry(found.name.clone())
-            .or_insert_with(|| Program::new(origin, found, Vec::new()));
+            .or_insert_with(|| Program::new(origin, found, Vec::new()).into());
     }
     Ok(())
 }

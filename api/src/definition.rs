@@ -203,7 +203,7 @@ impl Definition {
 
     /// What the files say apart from the object, as TOML that means the same in any directory that
     /// has the declared entries of `maps` as files.
-    pub(crate) fn to_portable_toml(&self, maps: &BTreeMap<String, MapOptions>) -> String {
+    pub(crate) fn to_portable_toml(&self, maps: &BTreeMap<String, Box<MapOptions>>) -> String {
         let (mut text, mut root) = (String::new(), self.merged.root.clone());
         make_paths_absolute(&mut root, |_, _| {});
         for (name, map) in root.get_mut("maps").and_then(Node::table_mut).into_iter().flatten() {

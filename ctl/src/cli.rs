@@ -21,6 +21,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show all applications as a table, or one in detail
     Status {

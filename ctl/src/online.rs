@@ -63,11 +63,12 @@ pub async fn apply(
     force: bool,
     confirm: Option<Duration>,
 ) -> Result<Outcome> {
-    let (name, text, options) = submission(file)?;
+    // The daemon wakes up for the connection while the files are read.
+    let (manager, submission) = tokio::join!(biased; connect(paths), async { submission(file) });
+    let ((name, text, options), manager) = (submission?, manager?);
     let confirm_usec = confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
     let options =
         ApplyOptions { runtime: Some(runtime), force: Some(force), confirm_usec, ..options };
-    let manager = connect(paths).await?;
     let applied = progress::showing(&manager, &name, manager.apply(&name, &text, options));
     let Json(status) = applied.await.map_err(Error::from)?;
     warn_of_overrides_left(&std::path::absolute(file)?, &status);

@@ -1,6 +1,7 @@
 //! Printing, so that text from files and objects stays text.
 
 use std::{
+    borrow::Cow,
     fmt::{Display, Write as _},
     io::{self, Write},
 };
@@ -33,7 +34,10 @@ pub fn one_line(text: impl Display) -> String {
 
 /// Spells out what a terminal would act on, newlines aside. The spelling is one that JSON and
 /// TOML strings both read back.
-fn escape(text: &str) -> String {
+fn escape(text: &str) -> Cow<'_, str> {
+    if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.into();
+    }
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -43,7 +47,7 @@ fn escape(text: &str) -> String {
             escaped.push(character);
         }
     }
-    escaped
+    escaped.into()
 }
 
 #[cfg(test)]
@@ -53,7 +57,7 @@ mod tests {
     #[test]
     fn escaped_json_means_the_same() {
         let text = "é\x1b[2J\x7f\u{9b}\u{202e}\n";
-        let json = escape(&serde_json::to_string(text).unwrap());
+        let json = escape(&serde_json::to_string(text).unwrap()).into_owned();
         assert_eq!(json, r#""é\u001b[2J\u007f\u009b\u202e\n""#);
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
     }

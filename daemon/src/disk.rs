@@ -5,7 +5,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::{OpenOptionsExt, symlink},
-    path::{Path, PathBuf},
+    path::Path,
     sync::atomic::{AtomicU64, Ordering},
     thread,
     time::Duration,
@@ -15,55 +15,39 @@ use crate::sys;
 
 const DRAFT_PREFIX: &str = ".#draft-";
 
-/// A file that is on disk under a hidden name. It is removed unless it is committed.
-pub struct Draft {
-    hidden: PathBuf,
-    path: PathBuf,
+/// Has `make` create a file under a hidden name, and then puts that in place of `path`.
+fn replace(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+    let draft = path.with_file_name(format!("{DRAFT_PREFIX}{}-{serial}", std::process::id()));
+    (in_directory(&draft, make).and_then(|()| fs::rename(&draft, path)))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    sync(parent(path))
 }
 
-impl Draft {
-    fn beside(path: &Path) -> io::Result<Self> {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        let hidden = path.with_file_name(format!("{DRAFT_PREFIX}{}-{serial}", std::process::id()));
-        make_directory(parent(path))?;
-        Ok(Self { hidden, path: path.into() })
-    }
-
-    pub fn file(path: &Path, bytes: &[u8]) -> io::Result<Self> {
-        let draft = Self::beside(path)?;
-        let mut options = File::options();
-        // Globals may hold secrets.
-        let mut file =
-            options.write(true).create(true).truncate(true).mode(0o600).open(&draft.hidden)?;
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        Ok(draft)
-    }
-
-    pub fn link(path: &Path, target: &Path) -> io::Result<Self> {
-        let draft = Self::beside(path)?;
-        symlink(target, &draft.hidden)?;
-        Ok(draft)
-    }
-
-    pub fn commit(mut self) -> io::Result<()> {
-        fs::rename(&self.hidden, &self.path)?;
-        self.hidden.clear();
-        sync(parent(&self.path))
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if !self.hidden.as_os_str().is_empty() {
-            let _ = fs::remove_file(&self.hidden);
-        }
-    }
+/// Calls `make`, and again once its directory has been made, if there was none.
+fn in_directory(path: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    make(path).or_else(|error| match error.kind() {
+        io::ErrorKind::NotFound => make_directory(parent(path)).and_then(|()| make(path)),
+        _ => Err(error),
+    })
 }
 
 pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    Draft::file(path, bytes)?.commit()
+    replace(path, |draft| {
+        // Globals may hold secrets.
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(0o600).open(draft)?;
+        file.write_all(bytes).and_then(|()| file.sync_data())
+    })
+}
+
+/// Makes `path` a symbolic link to `target`, unless it is that already.
+pub fn ensure_link(path: &Path, target: &Path) -> io::Result<()> {
+    match fs::read_link(path) {
+        Ok(present) if present == target => Ok(()),
+        _ => replace(path, |draft| symlink(target, draft)),
+    }
 }
 
 /// Writes the file unless it has these contents already.
@@ -122,12 +106,10 @@ pub fn sweep_drafts(directory: &Path) {
 }
 
 fn make_directory(directory: &Path) -> io::Result<()> {
-    if directory.is_dir() {
-        return Ok(());
+    match in_directory(directory, |directory| fs::create_dir(directory)) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => sync(parent(directory)),
     }
-    make_directory(parent(directory))?;
-    fs::create_dir_all(directory)?;
-    sync(parent(directory))
 }
 
 fn parent(path: &Path) -> &Path {

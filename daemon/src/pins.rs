@@ -83,14 +83,28 @@ pub fn unescape(escaped: &str) -> Option<String> {
     String::from_utf8(bytes).ok()
 }
 
-/// Pins `object` in place of whatever is at `path`.
+/// Pins `object` in place of whatever is at `path`, in one step.
 pub fn replace(object: &impl AsFd, path: &Path) -> io::Result<()> {
-    if bpf::pin(object, path).is_ok() {
-        return Ok(());
+    let Err(error) = bpf::pin(object, path) else { return Ok(()) };
+    match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+            make_directory(&path.with_file_name(""))?;
+            bpf::pin(object, path)
+        }
+        io::ErrorKind::AlreadyExists => {
+            // No name is escaped to this.
+            let draft = path.with_file_name("%draft");
+            remove_tree(&draft)?;
+            bpf::pin(object, &draft)?;
+            fs::rename(&draft, path).or_else(|error| match error.kind() {
+                io::ErrorKind::IsADirectory => {
+                    remove_tree(path).and_then(|()| fs::rename(draft, path))
+                }
+                _ => Err(error),
+            })
+        }
+        _ => Err(error),
     }
-    remove_tree(path)?;
-    make_directory(&path.with_file_name(""))?;
-    bpf::pin(object, path)
 }
 
 /// Makes sure that `path` is a directory, whatever was there.

@@ -187,7 +187,6 @@ impl Supervisor {
         };
         self.passes.spawn_blocking(move || {
             let _active = context.activity.read();
-            let _span = tracing::info_span!("application", bpfapp = %app.entry.name).entered();
             let answer = app.run(task, arrival, unreported);
             let last = replies.pop();
             for reply in replies {

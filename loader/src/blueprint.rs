@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use bpf::ProgramDefinition;
 use bpfapp_fuse::Instruction;
@@ -26,7 +26,11 @@ pub struct Header {
     pub license: String,
     /// The instructions that the verifier processed.
     pub verifier_cost: u32,
+    /// Zero if what was loaded is a chain of one, and so cannot stand for the program in another.
     pub program_id: u32,
+    /// The verdicts on which that chain proceeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proceeds_on: Option<Vec<i32>>,
     /// Zero if the program has no BTF.
     pub btf_id: u32,
     /// The id of a module's BTF, by the offset field of the kfunc calls that go to it.
@@ -50,6 +54,7 @@ impl Blueprint {
         definition: &ProgramDefinition,
         modules: BTreeMap<i16, u32>,
         program: BorrowedFd,
+        proceeds_on: Option<Vec<i32>>,
     ) -> io::Result<Self> {
         let info = bpf::program_info(program)?;
         let mut blueprint = Self {
@@ -60,7 +65,8 @@ impl Blueprint {
                 frags: definition.flags & libbpf_sys::BPF_F_XDP_HAS_FRAGS != 0,
                 license: definition.license.into(),
                 verifier_cost: info.verified_insns,
-                program_id: info.id,
+                program_id: if proceeds_on.is_some() { 0 } else { info.id },
+                proceeds_on,
                 btf_id: info.btf_id,
                 modules,
             },
@@ -126,6 +132,12 @@ impl Blueprint {
             btf: part()?.to_vec(),
         })
     }
+}
+
+/// If the program of this blueprint was loaded as a chain of one, the verdicts on which it proceeds.
+pub fn proceeds_alone_on(blueprint: OwnedFd) -> io::Result<Option<Vec<i32>>> {
+    let decoded = Blueprint::decode(&crate::note::contents(blueprint)?);
+    Ok(decoded.ok().and_then(|blueprint| blueprint.header.proceeds_on))
 }
 
 pub fn is_module_call(instruction: &Instruction) -> bool {

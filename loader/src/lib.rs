@@ -4,6 +4,7 @@
 //! blueprint, from which [`load_chain`] links programs without their objects. Nothing is attached
 //! here, and no descriptor outlives a call: all results are pins.
 
+mod alone;
 mod aya;
 mod blueprint;
 mod btf;
@@ -19,6 +20,7 @@ mod program;
 mod request;
 mod verifier;
 
+pub use blueprint::proceeds_alone_on;
 pub use cgroup_test::cgroup_cookie;
 pub use chain::load_chain;
 pub use error::{Cause, Error, Subject};

@@ -8,11 +8,6 @@ use bpf::MapDefinition;
 
 pub const NAME: &str = "bpfapp_note";
 
-/// Pins a new note. Fails if `pin` exists.
-pub fn write(pin: &Path, bytes: &[u8]) -> io::Result<()> {
-    bpf::pin(create(bytes)?, pin)
-}
-
 pub fn read(pin: &Path) -> io::Result<Vec<u8>> {
     contents(bpf::open_pin(pin)?)
 }
@@ -21,7 +16,7 @@ pub fn read_by_id(id: u32) -> io::Result<Vec<u8>> {
     contents(bpf::map_by_id(id)?)
 }
 
-pub(crate) fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
+pub fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
     // One byte more, since a value cannot be empty.
     let value = [bytes, &[0]].concat();
     let map = bpf::create_map(&MapDefinition {
@@ -38,7 +33,7 @@ pub(crate) fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
     Ok(map)
 }
 
-fn contents(map: OwnedFd) -> io::Result<Vec<u8>> {
+pub(crate) fn contents(map: OwnedFd) -> io::Result<Vec<u8>> {
     let name = bpf::map_info(map.as_raw_fd())?.name;
     let name = name.iter().map(|&c| c as u8).take_while(|&c| c != 0);
     if !name.eq(NAME.bytes()) {

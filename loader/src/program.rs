@@ -11,7 +11,7 @@ use libbpf_sys as c;
 
 use crate::blueprint::{Blueprint, is_module_call};
 use crate::btf::Btf;
-use crate::{Cause, Error, ProgramLoad, Subject, cgroup_test, verifier};
+use crate::{Cause, Error, ProgramLoad, Subject, alone, cgroup_test, verifier};
 
 pub struct LoadedProgram {
     pub program: OwnedFd,
@@ -63,9 +63,13 @@ impl Kernel {
             modules: &by_offset,
             ..definition
         };
-        let program = verifier::load(&subject, &definition)?;
+        let linked = wanted.proceed_on.as_ref().map(|it| alone::load(&subject, &definition, it));
+        let (program, proceeds_on) = match linked.transpose()?.flatten() {
+            Some(program) => (program, wanted.proceed_on.clone()),
+            None => (verifier::load(&subject, &definition)?, None),
+        };
         let blueprint = (wanted.companion.is_some())
-            .then(|| Blueprint::capture(&definition, modules, program.as_fd()))
+            .then(|| Blueprint::capture(&definition, modules, program.as_fd(), proceeds_on))
             .transpose()
             .map_err(|error| subject.cannot("record its blueprint", error))?;
         Ok(LoadedProgram { program, blueprint, table: None })

@@ -52,6 +52,8 @@ pub struct ProgramLoad {
     pub function: Option<String>,
     /// Whether a uprobe is to run only in the cgroup that its link's cookie names.
     pub tests_cgroup: bool,
+    /// For TC: load it as a chain of one that proceeds on these verdicts, if that can be done.
+    pub proceed_on: Option<Vec<i32>>,
     pub pin: PathBuf,
     /// For XDP and TC: where to pin the blueprint that lets the program join a chain. For
     /// struct_ops: where to pin the table, while `pin` gets its first function.

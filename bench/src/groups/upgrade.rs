@@ -55,7 +55,13 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     Ok(table)
 }
 
-fn by_daemon(daemon: &Daemon, apply: fn(&Daemon, &DropIn) -> Result<f64>, object: &[u8], hook: Hook, tally: &Tally) -> Result<f64> {
+fn by_daemon(
+    daemon: &Daemon,
+    apply: fn(&Daemon, &DropIn) -> Result<f64>,
+    object: &[u8],
+    hook: Hook,
+    tally: &Tally,
+) -> Result<f64> {
     let _interfaces = Interfaces::at_least(2)?;
     let version =
         || sandbox::unseen_object(object).map(|path| DropIn::on_hook(0, &path, hook, "eth0"));

@@ -86,13 +86,16 @@ impl App {
             return disk::write(file, text.as_bytes()).map(|()| false).map_err(unwritable(file));
         };
         let draft = self.draft_of(&candidate.record, file);
-        if let Some((copy, bytecode)) = copy {
-            disk::ensure(&copy, &bytecode.bytes).map_err(unwritable(&copy))?;
-        }
-        disk::write(&draft, text.as_bytes()).map_err(unwritable(file))?;
-        let runs = match may_run.then(|| self.install(&candidate, true, cause)) {
+        let save = || {
+            if let Some((copy, bytecode)) = &copy {
+                disk::ensure(copy, &bytecode.bytes).map_err(unwritable(copy))?;
+            }
+            disk::write(&draft, text.as_bytes()).map_err(unwritable(file))
+        };
+        let runs = match may_run.then(|| self.install_and_save(&candidate, true, cause, &save)) {
+            Some(Ok(())) => true,
             Some(Err(fault)) if !fault.is_awaited => return Err(fault),
-            installed => matches!(installed, Some(Ok(()))),
+            _ => save().map(|()| false)?,
         };
         (disk::rename(&draft, file).map_err(unwritable(file)))
             .inspect_err(|_| self.context.jobs.wake(&self.name, Cause::FILES))?;

@@ -21,10 +21,13 @@ impl App {
     pub(super) fn control(&mut self, control: Control) -> Result<(), Error> {
         self.suspended |= matches!(control, Control::Unload);
         let unsettled = self.trouble.is_some() || self.to_adopt.is_some();
+        let was_unread = self.desired.is_none();
         if !self.take_stock(Cause::default()) {
             return Err(Error::Failed(self.trouble.iter().map(Fault::to_string).collect()));
         }
-        if unsettled {
+        // An application that `apply` is about to create has nothing to settle.
+        let is_new = self.current().is_none() && self.links.hooks_held() == 0;
+        if unsettled && !(is_new && was_unread && matches!(control, Control::Apply(_))) {
             self.pass(Cause::TARGETS);
         }
         match control {

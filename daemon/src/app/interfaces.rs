@@ -42,7 +42,7 @@ impl<'a> InterfaceFinder<'a> {
         wanted: &mut Wanted,
         source: Source<'_>,
         link: &NetworkLink,
-        loaded: Loaded,
+        loaded: &Loaded,
         finder: &mut Finder,
     ) -> io::Result<()> {
         let before = wanted.attachments.len();
@@ -66,7 +66,7 @@ impl<'a> InterfaceFinder<'a> {
         wanted: &mut Wanted,
         source: Source<'_>,
         link: &NetworkLink,
-        loaded: Loaded,
+        loaded: &Loaded,
         finder: &mut Finder,
     ) -> io::Result<()> {
         let namespace = match finder.namespace(link.netns.as_ref())? {
@@ -102,6 +102,7 @@ impl<'a> InterfaceFinder<'a> {
                 frags: source.program.frags,
                 priority: link.priority,
                 proceed_on: link.proceed_on.clone(),
+                is_chain_of_one: loaded.proceeds_alone_on.as_deref() == Some(&link.proceed_on),
                 mode: link.mode,
                 primary: is_primary,
             };

@@ -185,12 +185,12 @@ impl Links {
     }
 
     fn plug_in(&mut self, switch: &Switch<'_>, attachment: &Attachment, plug: Plug) -> State {
-        let mut restored = 0;
+        let (name, mut restored) = (&self.name, 0);
         let attached = plug.attach(switch, |pin, outcome| {
             let known = self.plugged.entry((pin.into(), plug.program)).and_modify(|count| {
                 if outcome == Outcome::Made {
                     *count += 1;
-                    warn!("the link to {} was removed by another tool: restored", attachment.label);
+                    warn!(bpfapp = %name, "the link to {} was removed by another tool: restored", attachment.label);
                 }
             });
             restored = restored.max(*known.or_default());
@@ -228,7 +228,7 @@ impl Links {
         let unpinned = unpin_links(&replaced, |_| is_same_version)
             .and_then(|()| unpin())
             .and_then(|()| wanted.plugs().try_for_each(|plug| plug.improve(version)))
-            .and_then(|()| unpin())
+            .and_then(|()| wanted.plugs().next().map_or(Ok(()), |_| unpin()))
             .map_err(|error| Fault::new(format!("cannot detach a link: {error}")).transient());
         // The old primary interface keeps its programs until the new one has them.
         if !(is_same_version && wanted.primary_failed) {

@@ -24,6 +24,17 @@ impl App {
         strict: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
+        self.install_and_save(candidate, strict, cause, &|| Ok(()))
+    }
+
+    /// The same, but on the way to a success `save` is called, before anything runs.
+    pub(super) fn install_and_save(
+        &mut self,
+        candidate: &Candidate,
+        strict: bool,
+        cause: Cause,
+        save: &dyn Fn() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let context = &*self.context.clone();
         let (Context { store, pins, workers, board, .. }, record) = (context, &candidate.record);
         if self
@@ -45,6 +56,7 @@ impl App {
             && version.is_whole()
             && !sharing::is_outdated(version, context)
         {
+            save()?;
             // Puts back what the store, or a map, may have lost.
             self.trouble = self.trouble.take().or(store.put(candidate).err());
             return if cause.has(Cause::RELOAD) { version.restore_entries(store) } else { Ok(()) };
@@ -58,8 +70,8 @@ impl App {
             drop(report);
             board.show(&self.entry);
         }
-        store.put(candidate)?;
-        let staged = build.stage(pins.staging(&self.name), store, workers)?;
+        let save = || save().and_then(|()| store.put(candidate));
+        let staged = build.stage(pins.staging(&self.name), store, workers, save)?;
         self.switch(&staged, strict, cause)
     }
 
@@ -167,7 +179,8 @@ impl App {
         }
     }
 
-    fn publish(&self, version: Arc<Version>, attachments: Vec<Attachment>) {
+    fn publish(&self, version: Arc<Version>, mut attachments: Vec<Attachment>) {
+        attachments.shrink_to_fit();
         let mut report = self.report();
         (report.version, report.attachments) = (Some(version), attachments);
         (report.switching, report.unchecked) = (false, false);

@@ -142,7 +142,7 @@ pub fn resolve(
             }
             (None, _) => unknown(format!("program {name} is no longer loaded")),
             (Some(loaded), Target::Network(network)) => {
-                let Err(error) = interfaces.add(&mut wanted, source, network, *loaded, &mut finder)
+                let Err(error) = interfaces.add(&mut wanted, source, network, loaded, &mut finder)
                 else {
                     continue;
                 };

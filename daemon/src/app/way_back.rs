@@ -169,7 +169,7 @@ impl App {
     pub(super) fn revert_if_overdue(&mut self) -> bool {
         let overdue = self.trial.as_ref().is_some_and(|trial| trial.time_left().is_zero());
         if overdue {
-            warn!("the change to {} was not confirmed in time: reverting", self.name);
+            warn!(bpfapp = %self.name, "the change to {} was not confirmed in time: reverting", self.name);
             self.trouble = self.revert_trial().err().map(Fault::transient).or(self.trouble.take());
         }
         overdue

@@ -1,6 +1,7 @@
 //! One network hook: what runs on it, and how that is changed in one step.
 
 use std::{
+    collections::BTreeSet,
     io,
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
@@ -100,16 +101,19 @@ impl Hook {
             self.clear().map_err(kernel_fault)?;
         }
         let outcome = self.install(members, site, force, hooks);
+        // A directory that was cleared has nothing left over.
+        if outcome.is_err() || health != Health::Detached {
+            self.sweep();
+        }
         if outcome.is_ok() {
             self.restored = restored;
-            if let Some(site) = site.filter(|_| was_lost) {
-                warn!(
-                    "{} on {} was detached or altered by another tool: restored",
-                    self.id.hook, site.label
-                );
+            if let Some(Site { label, .. }) = site.filter(|_| was_lost) {
+                let hook = self.id.hook;
+                for bpfapp in BTreeSet::from_iter(self.members().iter().map(|it| &it.application)) {
+                    warn!(%bpfapp, "{hook} on {label} was detached or altered by another tool: restored");
+                }
             }
         }
-        self.sweep();
         outcome
     }
 
@@ -121,15 +125,15 @@ impl Hook {
         hooks: &Hooks,
     ) -> Result<(), Fault> {
         let mode = agreed_mode(&members)?;
+        let is_usable = |program| {
+            !self.running.as_ref().is_some_and(|it| it.way.needs_copy(self.place(it), program))
+        };
         let (program, chain) = match &members[..] {
             [alone] if self.id.hook == NetworkHook::Xdp => (alone.program_id, None),
+            [alone] if alone.is_chain_of_one && is_usable(alone.program_id) => {
+                (alone.program_id, None)
+            }
             _ => {
-                let is_usable = |program| {
-                    !self
-                        .running
-                        .as_ref()
-                        .is_some_and(|note| note.way.needs_copy(self.place(note), program))
-                };
                 let chain = hooks.chains.get(self.id.hook, &members, is_usable, &hooks.workers)?;
                 (chain.description.program, Some(chain))
             }

@@ -80,6 +80,9 @@ pub struct Member {
     pub frags: bool,
     pub priority: i32,
     pub proceed_on: Vec<i32>,
+    /// Its TC program was loaded with the test of `proceed_on` built in.
+    #[serde(default)]
+    pub is_chain_of_one: bool,
     pub mode: Option<XdpMode>,
     /// The interface was chosen as the primary one.
     pub primary: bool,
@@ -267,6 +270,7 @@ impl Hooks {
             }
         }
         members.sort_by_cached_key(Member::order);
+        members.shrink_to_fit();
         let site = claims().find_map(|claim| claim.site.as_ref());
         let result = match claims().all(|claim| claim.is_met(hook)) {
             true => Ok(()),

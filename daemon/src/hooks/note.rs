@@ -4,7 +4,7 @@
 //! hook. So whichever program a crash leaves there, its note is found.
 
 use std::{
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -26,7 +26,7 @@ pub struct Note {
     pub way: Way,
     pub netns: Option<PathBuf>,
     pub members: Vec<Member>,
-    /// None for a lone XDP program, which is attached as it is.
+    /// None for a lone member whose program is attached as it is.
     pub chain: Option<Description>,
 }
 
@@ -66,12 +66,8 @@ impl Note {
     }
 
     pub fn write(&self, directory: &Path) -> io::Result<()> {
-        let (draft, pin) = (directory.join("draft"), directory.join(self.program.to_string()));
-        pins::make_directory(directory)?;
-        disk::remove_tree(&draft)?;
-        note::write(&draft, &serde_json::to_vec(self)?)?;
-        fs::rename(&draft, &pin)
-            .or_else(|_| disk::remove_tree(&pin).and_then(|()| fs::rename(&draft, &pin)))
+        let note = note::create(&serde_json::to_vec(self)?)?;
+        pins::replace(&note, &directory.join(self.program.to_string()))
     }
 
     /// Leaves only the link and this note.

@@ -120,9 +120,7 @@ impl Way {
         };
         let link = (place.namespace()?)
             .enter(|| bpf::link_to_interface(&program, place.id.ifindex, attach_type, flags))?;
-        let draft = place.directory.join("new-link");
-        pins::replace(&link, &draft)?;
-        std::fs::rename(draft, place.link_pin())
+        pins::replace(&link, &place.link_pin())
     }
 
     /// Replaces our program in one step, and gets it in front if another tool's has been put there:

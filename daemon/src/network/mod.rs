@@ -47,7 +47,7 @@ struct State {
     /// By namespace id; `None` is the daemon's own.
     tables: HashMap<Option<i32>, Arc<Table>>,
     ids: HashMap<u64, i32>,
-    followers: HashMap<Name, Vec<NetworkLink>>,
+    followers: HashMap<Name, Box<[NetworkLink]>>,
 }
 
 /// What a batch of events touched.
@@ -77,14 +77,14 @@ impl Network {
     /// From now on `name` is woken by the events that matter to `application`.
     pub fn follow(&self, name: &Name, application: Option<&Application>) {
         let links = application.into_iter().flat_map(Application::links);
-        let links: Vec<_> = links.filter_map(|(.., link)| link.target.network()).collect();
+        let links: Box<[_]> = links.filter_map(|(.., link)| link.target.network()).collect();
         let needs: BTreeSet<_> =
             links.iter().map(|link| (link.netns.is_some(), link.interfaces.primary)).collect();
         if let Err(error) = needs
             .into_iter()
             .try_for_each(|(elsewhere, primary)| self.subscribe(elsewhere, primary))
         {
-            tracing::warn!("cannot follow the network: {error}");
+            tracing::warn!(bpfapp = %name, "cannot follow the network: {error}");
         }
         let followers = &mut self.state.lock().followers;
         if links.is_empty() {

@@ -24,7 +24,7 @@ impl Store {
 
     fn image_at(&self, link: &Path) -> io::Result<(Digest, StoredImage)> {
         let digest = digest_at(link)?;
-        let bytes = super::read_checked(&self.objects.join(digest.to_string()), digest)?;
+        let bytes = super::read_checked(&self.object_path(digest), digest)?;
         let image: StoredImage = serde_json::from_slice(&bytes)?;
         super::check_format(image.format).map(|()| (digest, image))
     }
@@ -41,17 +41,14 @@ impl Store {
             let object = self.put_object(object)?;
             let image = serde_json::to_vec(&StoredImage { format: FORMAT, object, provenance })?;
             let target = Path::new("../objects").join(self.put_object(&image)?.to_string());
-            let links = names.map(|name| self.images.join(name)).into_iter();
-            links
-                .filter(|link| !fs::read_link(link).is_ok_and(|present| present == target))
-                .try_for_each(|link| disk::Draft::link(&link, &target)?.commit())
+            names.iter().try_for_each(|name| disk::ensure_link(&self.images.join(name), &target))
         };
         put().map_err(|error| self.unwritable(&error))
     }
 
     fn put_object(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        disk::ensure(&self.objects.join(digest.to_string()), bytes).map(|()| digest)
+        disk::ensure(&self.object_path(digest), bytes).map(|()| digest)
     }
 
     /// Forgets all images but the `wanted`, and returns the objects that those are made of, if known.

@@ -104,12 +104,14 @@ impl Store {
         let tables = tables.iter().map(|(digest, table)| (digest, &table.0));
         let mut objects = [(&bytecode.digest, &bytecode.bytes)].into_iter().chain(tables);
         objects
-            .try_for_each(|(digest, bytes)| {
-                disk::ensure(&self.objects.join(digest.to_string()), bytes)
-            })
+            .try_for_each(|(digest, bytes)| disk::ensure(&self.object_path(*digest), bytes))
             .and_then(|()| encode(&record.application))
             .and_then(|bytes| disk::ensure(&self.record_path(record.digest), &bytes))
             .map_err(|error| self.unwritable(&error))
+    }
+
+    fn object_path(&self, digest: Digest) -> PathBuf {
+        self.objects.join(digest.to_string())
     }
 
     pub fn record_path(&self, digest: Digest) -> PathBuf {
@@ -117,11 +119,11 @@ impl Store {
     }
 
     pub fn has_object(&self, digest: Digest) -> bool {
-        self.objects.join(digest.to_string()).exists()
+        self.object_path(digest).exists()
     }
 
     pub fn bytecode(&self, digest: Digest) -> Result<Bytecode, Fault> {
-        Bytecode::parse(self.objects.join(digest.to_string()), self.object(digest)?)
+        Bytecode::parse(self.object_path(digest), self.object(digest)?)
     }
 
     pub fn declared(&self, entries: &Entries) -> Result<Declared, Fault> {
@@ -135,7 +137,7 @@ impl Store {
     }
 
     pub fn object(&self, digest: Digest) -> Result<Vec<u8>, Fault> {
-        let path = self.objects.join(digest.to_string());
+        let path = self.object_path(digest);
         read_checked(&path, digest).map_err(|error| {
             Fault::in_file(&path, format!("cannot read it from the store: {error}")).transient()
         })
@@ -175,8 +177,8 @@ impl Store {
             return Ok(());
         }
         let point = |directory: &Path, record| {
-            let link = disk::Draft::link(&directory.join(&**name), &link_target(record));
-            link.and_then(disk::Draft::commit).map_err(|error| self.unwritable(&error))
+            disk::ensure_link(&directory.join(&**name), &link_target(record))
+                .map_err(|error| self.unwritable(&error))
         };
         // A refreshed entries file must not put the last change of the drop-in out of reach.
         let holds_a_change = |last: &Record| {
@@ -198,8 +200,7 @@ impl Store {
         let good = self.good.join(&**name);
         // A full disk must not keep it from being switched off.
         if let Ok(target) = fs::read_link(&good) {
-            let _ =
-                disk::Draft::link(&self.idle.join(&**name), &target).and_then(disk::Draft::commit);
+            let _ = disk::ensure_link(&self.idle.join(&**name), &target);
         }
         disk::remove(&good).map(drop).map_err(|error| self.unwritable(&error))
     }

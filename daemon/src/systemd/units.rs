@@ -54,7 +54,7 @@ impl Units {
         }
         if let Err(error) = change(&[if enforced { "start" } else { "stop" }, "--no-block", &unit])
         {
-            warn!("cannot update {unit}: {error}");
+            warn!(bpfapp = %name, "cannot update {unit}: {error}");
             self.asked.lock().remove(name);
         }
     }

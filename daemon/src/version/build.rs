@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, io, path::PathBuf};
 
 use bpfapp_api::{Bytecode, Fault};
 use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
-use bpfapp_object::Role;
+use bpfapp_object::{Kind, Map, Role};
 
 use super::{
     Instance, Version,
@@ -75,11 +75,13 @@ impl<'a> Build<'a> {
     }
 
     /// Loads and verifies everything. Nothing that runs is touched, and a failure leaves nothing.
+    /// `save` writes what the version needs to disk, while a worker is loading.
     pub fn stage(
         &self,
         directory: PathBuf,
         store: &Store,
         workers: &Workers,
+        save: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<Version, Fault> {
         let mut version = Version {
             directory,
@@ -88,8 +90,9 @@ impl<'a> Build<'a> {
             certain: true,
             maps: Default::default(),
             programs: Default::default(),
+            inodes: Default::default(),
         };
-        match self.fill(&mut version, store, workers) {
+        match self.fill(&mut version, store, workers, save) {
             Ok(()) => Ok(version),
             Err(fault) => {
                 let _ = retire(&version.directory);
@@ -98,17 +101,29 @@ impl<'a> Build<'a> {
         }
     }
 
-    fn fill(&self, version: &mut Version, store: &Store, workers: &Workers) -> Result<(), Fault> {
+    fn fill(
+        &self,
+        version: &mut Version,
+        store: &Store,
+        workers: &Workers,
+        save: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         let origin = &self.record.application.bytecode_origin;
         let unpinnable =
             |error| origin.fault(format!("cannot pin the application: {error}")).transient();
         self.carry_over_pins(version).map_err(unpinnable)?;
+        let mut save = Some(save);
         for batch in &self.plan.loads {
-            match workers.load(self.request(version, batch), &self.bytecode.bytes) {
+            let load = workers.start_load(self.request(version, batch), &self.bytecode.bytes);
+            let saved = save.take().map_or(Ok(()), |save| save());
+            let loaded = load.finish();
+            saved?;
+            match loaded {
                 Err(error) if batch.optional && error.cause == Cause::NoTarget => {}
                 loaded => loaded.map_err(|error| self.blame(&error))?,
             }
         }
+        save.map_or(Ok(()), |save| save())?;
         version.read_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old, store)?;
@@ -156,6 +171,7 @@ impl<'a> Build<'a> {
             name: instance.program.clone(),
             function: instance.function.clone(),
             tests_cgroup: instance.tests_cgroup,
+            proceed_on: self.verdicts_of(instance),
             pin: version.program_pin(instance),
             companion: super::has_companion(&application.programs[&instance.program].kind)
                 .then(|| version.companion_pin(instance)),
@@ -172,6 +188,17 @@ impl<'a> Build<'a> {
                 .map(|g| Patch { map: g.map, offset: g.offset, bytes: g.bytes })
                 .collect(),
         }
+    }
+
+    /// What the first link of a TC program proceeds on. One that a tail call may reach has to return
+    /// its verdicts as they are.
+    fn verdicts_of(&self, instance: &Instance) -> Option<Vec<i32>> {
+        let program = &self.record.application.programs[&instance.program];
+        let is_program_array = |map: &Map| map.map_type == libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY;
+        if program.kind != Kind::Tc || self.bytecode.object.maps.iter().any(is_program_array) {
+            return None;
+        }
+        Some(program.links.first()?.target.network()?.proceed_on)
     }
 
     fn blame(&self, error: &Error) -> Fault {

@@ -8,7 +8,7 @@ mod recover;
 pub mod sharing;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
@@ -90,12 +90,14 @@ fn has_companion(kind: &Kind) -> bool {
     matches!(kind, Kind::Xdp | Kind::Tc | Kind::StructOps)
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Loaded {
     pub id: u32,
     /// The map id of the blueprint from which an XDP or TC program is linked into chains, or of a
     /// struct_ops table.
     pub companion: Option<u32>,
+    /// If a TC program was loaded as a chain of one, the verdicts on which that proceeds.
+    pub proceeds_alone_on: Option<Box<[i32]>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -135,6 +137,8 @@ pub struct Version {
     pub certain: bool,
     pub maps: BTreeMap<String, PinnedMap>,
     pub programs: BTreeMap<Instance, Loaded>,
+    /// The inode of each pin that has been read, by its object's id. It is quicker to ask for.
+    inodes: BTreeSet<(u32, u64)>,
 }
 
 impl Version {
@@ -198,7 +202,9 @@ impl Version {
         for (name, target) in [(RECORD, record), ("generation", self.generation.to_string().into())]
         {
             let link = self.directory.join(name);
-            if fs::read_link(&link).ok().as_ref() != Some(&target) {
+            if symlink(&target, &link).is_err()
+                && fs::read_link(&link).ok().as_ref() != Some(&target)
+            {
                 disk::remove_tree(&link)?;
                 symlink(target, link)?;
             }
@@ -209,12 +215,12 @@ impl Version {
     /// Makes this staged version the current one, in one step. What was current is left in the
     /// staging directory.
     pub fn commit(&self, current: PathBuf) -> io::Result<Self> {
+        let rename = || fs::rename(&self.directory, &current);
         match renameat2(AT_FDCWD, &self.directory, AT_FDCWD, &current, RenameFlags::RENAME_EXCHANGE)
         {
-            Err(nix::Error::ENOENT) => {
-                pins::make_directory(&current.with_file_name(""))?;
-                fs::rename(&self.directory, &current)?;
-            }
+            Err(nix::Error::ENOENT) => rename().or_else(|_| {
+                pins::make_directory(&current.with_file_name("")).and_then(|()| rename())
+            })?,
             exchanged => exchanged?,
         }
         Ok(Self { directory: current, ..self.clone() })

@@ -3,11 +3,15 @@
 use std::{
     collections::BTreeMap,
     fs, io,
-    os::fd::{AsFd, OwnedFd},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
 use bpfapp_api::{Application, Digest, Name, Origin};
+use bpfapp_loader::proceeds_alone_on;
 use bpfapp_object::Kind;
 use libbpf_rs::MapInfo;
 use tracing::warn;
@@ -44,13 +48,13 @@ impl Version {
             Ok(record) => (record, true),
             Err(error) if pins::is_shortage(&error) => return Err(error),
             Err(error) => {
-                warn!("cannot read the record of what runs: {error}; it will be loaded anew");
+                warn!(bpfapp = %name, "cannot read the record of what runs: {error}; it will be loaded anew");
                 (store.last_good(name).unwrap_or_else(|_| unknown(name, &directory)), false)
             }
         };
         let generation = Self::generation_in(&directory).unwrap_or(0);
-        let (maps, programs) = Default::default();
-        let mut version = Self { directory, generation, record, certain, maps, programs };
+        let (maps, programs, inodes) = Default::default();
+        let mut version = Self { directory, generation, record, certain, maps, programs, inodes };
         for (name, id) in members.iter().filter(|_| is_lost).flat_map(|member| &member.maps) {
             if let Ok(map) = bpf::map_by_id(*id) {
                 version.pin_again(name, &map)?;
@@ -68,25 +72,47 @@ impl Version {
     }
 
     pub(super) fn read_pins(&mut self) -> io::Result<()> {
+        (self.maps, self.programs, self.inodes) = Default::default();
         for entry in disk::names_in(&self.directory.join("maps")) {
             if let Some(name) = pins::unescape(&entry)
-                && let Some(map) = Pinned::Map.open(&self.map_pin(&name))?
+                && let Some((map, _)) = self.open(Pinned::Map, &self.map_pin(&name))?
             {
                 self.maps.insert(name, PinnedMap::of(&map)?);
             }
         }
-        let id = |kind: Pinned, pin: PathBuf| kind.open(&pin)?.as_ref().map(bpf::id_of).transpose();
-        for instance in Instance::all_of(self.application()).into_keys().filter(|_| self.certain) {
-            let kind = &self.record.application.programs[&instance.program].kind;
-            let companion = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
-            let companion = id(companion, self.companion_pin(&instance))?;
-            if let Some(id) = id(Pinned::Program, self.program_pin(&instance))?
-                && (companion.is_some() || !super::has_companion(kind))
-            {
-                self.programs.insert(instance, Loaded { id, companion });
+        if !self.certain {
+            return Ok(());
+        }
+        let application = self.record.application.clone();
+        for instance in Instance::all_of(&application).into_keys() {
+            let kind = &application.programs[&instance.program].kind;
+            let Some((_, id)) = self.open(Pinned::Program, &self.program_pin(&instance))? else {
+                continue;
+            };
+            let mut loaded = Loaded { id, companion: None, proceeds_alone_on: None };
+            if super::has_companion(kind) {
+                let pinned = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
+                let Some((map, id)) = self.open(pinned, &self.companion_pin(&instance))? else {
+                    continue;
+                };
+                loaded.companion = Some(id);
+                if *kind == Kind::Tc {
+                    loaded.proceeds_alone_on = proceeds_alone_on(map)?.map(Into::into);
+                }
             }
+            self.programs.insert(instance, loaded);
         }
         Ok(())
+    }
+
+    /// A pin's object and its id.
+    fn open(&mut self, kind: Pinned, pin: &Path) -> io::Result<Option<(OwnedFd, u32)>> {
+        // Asked first, so that it is never that of a pin which has replaced the one that we open.
+        let inode = inode_of(pin);
+        let Some(object) = kind.open(pin)? else { return Ok(None) };
+        let id = bpf::id_of(&object)?;
+        self.inodes.extend(inode.map(|inode| (id, inode)));
+        Ok(Some((object, id)))
     }
 
     /// A map whose pin is lost lives on in the programs that use it, with its contents.
@@ -124,7 +150,7 @@ impl Version {
             self.maps.remove(name);
             return disk::remove_tree(&self.map_pin(name));
         }
-        warn!("the pin of map {name} was lost: pinned again");
+        warn!(bpfapp = %self.application().name, "the pin of map {name} was lost: pinned again");
         self.maps.insert(name.into(), facts);
         pins::replace(map, &self.map_pin(name))
     }
@@ -151,7 +177,10 @@ impl Version {
 
     /// A pin that something else has removed or replaced.
     pub fn lost_pin(&self) -> Option<PathBuf> {
-        let lost = |(pin, id, _): &(PathBuf, u32, _)| !pins::holds(pin, *id).unwrap_or(true);
+        let lost = |(pin, id, _): &(PathBuf, u32, _)| {
+            let is_known = inode_of(pin).is_some_and(|inode| self.inodes.contains(&(*id, inode)));
+            !is_known && !pins::holds(pin, *id).unwrap_or(true)
+        };
         self.expected_pins().find(lost).map(|(pin, ..)| pin)
     }
 
@@ -165,7 +194,7 @@ impl Version {
             if pins::holds(&pin, id)? {
                 continue;
             }
-            warn!("{} was removed by another tool", pin.display());
+            warn!(bpfapp = %self.application().name, "{} was removed by another tool", pin.display());
             match open(id) {
                 Ok(_) if pin.starts_with(self.directory.join("maps")) && emptied.contains(&id) => {
                     disk::remove_tree(&pin)?
@@ -179,11 +208,15 @@ impl Version {
         if self.certain {
             self.seal(store)?;
         }
-        let mut mended = Self { maps: BTreeMap::new(), programs: BTreeMap::new(), ..self.clone() };
+        let mut mended = self.clone();
         mended.read_pins()?;
         mended.pin_spares()?;
         Ok(mended)
     }
+}
+
+fn inode_of(pin: &Path) -> Option<u64> {
+    pin.symlink_metadata().ok().map(|pin| pin.ino())
 }
 
 /// Stands in for a record of which nothing is known.

@@ -69,12 +69,13 @@ impl Workers {
         self.pool.lock().timeout = timeout;
     }
 
-    pub fn load(&self, load: Load, object: &[u8]) -> Result<(), Error> {
-        self.call(&Request::Object { load, size: object.len() }, object)
+    /// Returns once a worker has the request.
+    pub fn start_load(&self, load: Load, object: &[u8]) -> Call<'_> {
+        self.start(&Request::Object { load, size: object.len() }, object)
     }
 
     pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
-        self.call(&Request::Chain(chain), &[])
+        self.start(&Request::Chain(chain), &[]).finish()
     }
 
     /// The inner result is the verdict on the signatures, or with no `image`, on the rule's keys.
@@ -83,7 +84,7 @@ impl Workers {
         image: Option<Provenance>,
         rule: Rule,
     ) -> Result<Result<(), bpfapp_image::Error>, Error> {
-        self.call(&Request::Verify(image, rule), &[])
+        self.start(&Request::Verify(image, rule), &[]).finish()
     }
 
     pub fn dismiss_idle(&self) {
@@ -91,31 +92,21 @@ impl Workers {
         drop(idle);
     }
 
-    fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
+    fn start(&self, request: &Request, payload: &[u8]) -> Call<'_> {
         let (worker, since, timeout) = self.take_turn();
-        let outcome = worker.map_or_else(Worker::spawn, Ok).and_then(|mut worker| {
-            let answer = worker.call(request, payload, timeout)?;
-            Ok((worker, answer))
-        });
-        let mut pool = self.pool.lock();
-        if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
-            pool.busy_since.swap_remove(at);
-        }
-        self.freed.notify_one();
-        let (worker, answer) = outcome.map_err(|error| Error {
-            subject: Subject::Object,
-            message: error.to_string(),
-            cause: Cause::Transient,
-        })?;
-        pool.idle.push(worker);
-        answer
+        let worker = worker
+            .map_or_else(Worker::spawn, Ok)
+            .and_then(|mut worker| worker.send(request, payload, timeout).map(|()| worker));
+        Call { turn: Turn { workers: self, since }, worker }
     }
 
     /// Waits for an idle worker, or for leave to start one.
     fn take_turn(&self) -> (Option<Worker>, Instant, Duration) {
         let mut pool = self.pool.lock();
         loop {
-            pool.idle.retain_mut(|worker| matches!(worker.child.try_wait(), Ok(None)));
+            while pool.idle.pop_if(|worker| !matches!(worker.child.try_wait(), Ok(None))).is_some()
+            {
+            }
             let quick = pool.busy_since.iter().filter(|start| start.elapsed() < SLOW).count();
             if !pool.idle.is_empty()
                 || (quick < self.processors && pool.busy_since.len() < MOST_WORKERS)
@@ -129,9 +120,46 @@ impl Workers {
     }
 }
 
+/// A request that a worker is busy with. Dropping it kills the worker.
+#[must_use]
+pub struct Call<'a> {
+    worker: io::Result<Worker>,
+    turn: Turn<'a>,
+}
+
+struct Turn<'a> {
+    workers: &'a Workers,
+    since: Instant,
+}
+
+impl Call<'_> {
+    pub fn finish<T: DeserializeOwned>(self) -> Result<T, Error> {
+        let outcome = self.worker.and_then(|mut worker| Ok((worker.receive()?, worker)));
+        let (answer, worker) = outcome.map_err(|error| Error {
+            subject: Subject::Object,
+            message: error.to_string(),
+            cause: Cause::Transient,
+        })?;
+        self.turn.workers.pool.lock().idle.push(worker);
+        answer
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut pool = self.workers.pool.lock();
+        if let Some(at) = pool.busy_since.iter().position(|start| *start == self.since) {
+            pool.busy_since.swap_remove(at);
+        }
+        self.workers.freed.notify_one();
+    }
+}
+
 struct Worker {
     child: Child,
     socket: BufReader<UnixStream>,
+    /// As the socket has it.
+    timeout: Duration,
 }
 
 impl Worker {
@@ -143,31 +171,40 @@ impl Worker {
                 .stdin(OwnedFd::from(theirs))
                 .stdout(Stdio::null())
                 .spawn()?;
-            Ok(Self { child, socket: BufReader::new(ours) })
+            Ok(Self { child, socket: BufReader::new(ours), timeout: Duration::ZERO })
         };
         spawn().map_err(|error: io::Error| {
             io::Error::other(format!("cannot start the loader: {error}"))
         })
     }
 
-    fn call<T: DeserializeOwned>(
-        &mut self,
-        request: &Request,
-        payload: &[u8],
-        timeout: Duration,
-    ) -> io::Result<T> {
+    fn send(&mut self, request: &Request, payload: &[u8], timeout: Duration) -> io::Result<()> {
         let mut message = line(request)?;
         message.extend(payload);
         let mut socket = self.socket.get_ref();
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(Some(timeout))?;
+        if std::mem::replace(&mut self.timeout, timeout) != timeout {
+            socket.set_read_timeout(Some(timeout))?;
+            socket.set_write_timeout(Some(timeout))?;
+        }
+        socket.write_all(&message).map_err(|error| self.explain(&error))
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut answer = String::new();
-        match socket.write_all(&message).and_then(|()| self.socket.read_line(&mut answer)) {
-            Ok(1..) => Ok(serde_json::from_str(&answer)?),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
-                format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
+        match self.socket.read_line(&mut answer) {
+            Ok(0) => Err(self.death()),
+            Ok(_) => Ok(serde_json::from_str(&answer)?),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    fn explain(&mut self, error: &io::Error) -> io::Error {
+        match error.kind() {
+            io::ErrorKind::WouldBlock => io::Error::other(format!(
+                "loading took more than {:?}\n  raise load_timeout in daemon.toml",
+                self.timeout
             )),
-            Ok(0) | Err(_) => Err(self.death()),
+            _ => self.death(),
         }
     }
 

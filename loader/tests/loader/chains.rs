@@ -1,10 +1,10 @@
 //! Chains of compiled programs against their members run one by one.
 
-use bpfapp_loader::{Cause, ChainMember, Hook, Subject};
+use bpfapp_loader::{Cause, ChainMember, Hook, Subject, proceeds_alone_on};
 use bpfapp_object::Loader;
 use libbpf_rs::{MapCore, MapFlags, MapHandle, ProgramHandle};
 
-use crate::compare::{Pool, drop_verdict, on, packet, usual_verdicts};
+use crate::compare::{Candidate, Pool, drop_verdict, on, packet, usual_verdicts};
 use crate::kernel::{self, Packet};
 use crate::rig::{Application, HOOKS, LOADERS, Rig, built, fixture, xdp_tools};
 
@@ -197,7 +197,7 @@ fn the_verifier_s_budget_is_met_by_segments() {
     let digits = blueprint[at..].iter().take_while(|b| b.is_ascii_digit()).count();
     blueprint[at..at + digits - 1].fill(b' ');
     let pin = rig.directory().join("blueprint");
-    bpfapp_loader::note::write(&pin, &blueprint).unwrap();
+    bpf::pin(bpfapp_loader::note::create(&blueprint).unwrap(), &pin).unwrap();
     pool.candidates[0].blueprint = crate::rig::map_id(&MapHandle::from_pinned_path(pin).unwrap());
     assert_eq!(pool.compare_named(&["costly"; 3]).loaded.segments, segments);
 }
@@ -340,4 +340,41 @@ fn what_cannot_be_linked_is_refused_by_index() {
     let callers = vec![member(Hook::Xdp, &tail, "tail_call_xdp"); 34];
     assert_eq!(rig.chain(Hook::Xdp, callers).unwrap_err().subject, Subject::Member(33));
     assert_eq!(rig.chain(Hook::Xdp, vec![]).unwrap_err().subject, Subject::Object);
+}
+
+#[test]
+fn a_tc_program_that_is_loaded_as_a_chain_of_one_acts_as_one_and_can_join_others() {
+    let (rig, hook) = (Rig::new(), Hook::Tc);
+    // Not the usual verdicts, which must then be found in no other chain that it joins.
+    let proceed_on = vec![0, 2];
+    for (name, loader) in ["packet", "calls"].into_iter().flat_map(|n| LOADERS.map(|it| (n, it))) {
+        let load = |proceed_on: Option<&Vec<i32>>| {
+            let mut application = rig.application(&fixture(name), |it| it.ends_with("_tc"));
+            let programs = application.request.programs.iter_mut();
+            programs.for_each(|program| program.proceed_on = proceed_on.cloned());
+            application.by(loader).loaded()
+        };
+        let (plain, linked) = (load(None), load(Some(&proceed_on)));
+        let mut pool = Pool::new(&rig, hook);
+        pool.add_pair(&plain, &linked);
+        let mut chains_of_one = 0;
+        for index in 0..pool.candidates.len() {
+            let mut chain = pool.compare(&[(index, vec![-1]), (index, usual_verdicts(hook))], 16);
+            let Candidate { name, blueprint, .. } = &pool.candidates[index];
+            let Some(verdicts) = proceeds_alone_on(bpf::map_by_id(*blueprint).unwrap()).unwrap()
+            else {
+                continue;
+            };
+            assert_eq!(verdicts, proceed_on);
+            chains_of_one += 1;
+            let name = name.clone();
+            chain.program = linked.program(&name);
+            for _ in 0..32 {
+                let packet = packet(&mut pool.random);
+                pool.compare_packet(&chain, &[(index, proceed_on.clone())], packet, &name);
+            }
+        }
+        pool.compare_maps();
+        assert!(chains_of_one > pool.candidates.len() / 2, "{name}: {chains_of_one}");
+    }
 }

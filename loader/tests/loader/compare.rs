@@ -71,7 +71,10 @@ impl<'a> Pool<'a> {
     }
 
     pub fn add_with(&mut self, load: impl Fn(&Rig) -> Application) {
-        let (alone, linked) = (load(self.rig), load(self.rig));
+        self.add_pair(&load(self.rig), &load(self.rig));
+    }
+
+    pub fn add_pair(&mut self, alone: &Application, linked: &Application) {
         let kind = if self.hook == Hook::Xdp { Kind::Xdp } else { Kind::Tc };
         for wanted in &alone.request.programs {
             if alone.object.program(&wanted.name).unwrap().kind == kind {

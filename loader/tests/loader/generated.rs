@@ -50,7 +50,7 @@ fn write_blueprint(rig: &Rig, hook: Hook, code: &[Instruction]) -> u32 {
         bytes.extend(part);
     }
     let pin = rig.directory().join("blueprint");
-    note::write(&pin, &bytes).unwrap();
+    bpf::pin(note::create(&bytes).unwrap(), &pin).unwrap();
     map_id(&MapHandle::from_pinned_path(pin).unwrap())
 }
 

@@ -179,7 +179,7 @@ fn a_note_keeps_its_bytes() {
     for bytes in [vec![], vec![0], vec![7; 13], vec![1; 5 << 20]] {
         let pin = rig.directory().join("note");
         assert_eq!(note::read(&pin).unwrap_err().kind(), std::io::ErrorKind::NotFound);
-        note::write(&pin, &bytes).unwrap();
+        bpf::pin(note::create(&bytes).unwrap(), &pin).unwrap();
         assert!(note::read(&pin).unwrap() == bytes);
         let map = libbpf_rs::MapHandle::from_pinned_path(&pin).unwrap();
         assert!(note::read_by_id(map_id(&map)).unwrap() == bytes);

@@ -48,6 +48,7 @@ impl Rig {
         let programs = object.programs.iter().filter(|p| wanted(&p.name));
         let programs = programs.map(|program| ProgramLoad {
             tests_cgroup: false,
+            proceed_on: None,
             name: program.name.clone(),
             function: None,
             pin: directory.join(format!("program-{}", program.name)),

@@ -272,9 +272,26 @@ fn a_lost_directory_is_rebuilt(directory: &str) {
 
 cases!(a_lost_directory_is_rebuilt:
     the_applications = "sys/fs/bpf/bpfapp/apps/app",
-    the_chains = "sys/fs/bpf/bpfapp/chains",
     the_store = "var/lib/bpfapp",
 );
+
+#[test]
+fn lost_chains_are_rebuilt() {
+    let (rig, wire) = (Rig::start(), Wire::new("eth0"));
+    let guard = || App::guard(Xdp, "eth0").link("guard_tc", Ingress.on("eth0"));
+    rig.run("first", guard());
+    rig.run("second", guard().tag(2));
+    rig.stop_daemon();
+    let chains = rig.path("sys/fs/bpf/bpfapp/chains");
+    fs::remove_dir_all(&chains).unwrap();
+    let traffic = wire.traffic();
+    rig.start_daemon();
+    rig.until("first", "ready");
+    rig.until("second", "ready");
+    traffic.had_no_gap();
+    assert_eq!(wire.trail(), [1, 2, 1, 2]);
+    eventually("both chains are pinned", || fs::read_dir(&chains).unwrap().count() == 2);
+}
 
 #[test]
 fn a_lost_tracing_link_is_attached_again_once() {
