@@ -159,7 +159,7 @@ impl Supervisor {
             if can_start && self.young.iter().all(|(_, young)| *young != name) {
                 self.young.push_back((now + YOUNG, name.clone()));
                 // All are announced before any starts, so that the hooks expect them together.
-                starting.push((name, self.context.arrivals.announce()));
+                starting.push((name, self.context.hooks.expect_pass()));
             }
         }
         starting.into_iter().for_each(|(name, arrival)| self.start(&name, arrival));

@@ -3,6 +3,7 @@
 //! Passes block, each on its own thread, so that an application waits only for its own work.
 
 mod apply;
+mod conclude;
 mod control;
 mod converge;
 mod files;
@@ -20,7 +21,7 @@ mod way_back;
 
 use std::{sync::Arc, time::Instant};
 
-use bpfapp_api::{Fault, Name, bus::Error, status::Status};
+use bpfapp_api::{Fault, Name, bus::Error};
 pub use control::no_such_application;
 use files::{Desired, Files};
 use links::Links;
@@ -36,7 +37,7 @@ use crate::{
     hooks::{HookId, Member},
     jobs::{Answer, Cause, Task},
     pending::Ticket,
-    version::{Version, sharing},
+    version::Version,
     watch::{Owner, Routes},
 };
 
@@ -65,8 +66,6 @@ pub struct App {
     /// `unload --all` has unloaded it.
     suspended: bool,
     retry: Option<Retry>,
-    /// The attempts need no timer of their own.
-    retry_by_audit: bool,
     unreported: Vec<Ticket>,
 }
 
@@ -89,7 +88,6 @@ impl App {
             pull: None,
             suspended: false,
             retry: None,
-            retry_by_audit: false,
             unreported: Vec::new(),
         }
     }
@@ -132,7 +130,7 @@ impl App {
 
     /// When the application wants its next pass, if nothing happens before.
     pub fn due(&self) -> Option<Instant> {
-        let retry = self.retry.filter(|_| !self.retry_by_audit).map(|retry| retry.at);
+        let retry = self.retry.filter(|retry| !retry.by_audit).map(|retry| retry.at);
         // One that is overdue could not be reverted, and is retried like any trouble.
         let trial = self.trial.as_ref().filter(|_| self.trouble.is_none()).map(Trial::due);
         [retry, trial, self.files.due(), self.links.due()].into_iter().flatten().min()
@@ -235,77 +233,5 @@ impl App {
         }
         self.mend();
         true
-    }
-
-    /// Ends a pass: records what runs, plans the next attempt and publishes the status.
-    fn conclude(&mut self) -> Option<Status> {
-        let Context { paths, store, board, hooks, .. } = &*self.context.clone();
-        if let Some(version) =
-            self.current().filter(|version| self.is_wanted() && version.is_whole())
-            && !version.record.is_runtime(paths)
-            && let Err(fault) = store.set_last_good(&version.record)
-        {
-            self.trouble = Some(fault);
-        }
-
-        if self.refusal.is_none()
-            && self.is_wanted()
-            && matches!(self.desired, Some(Desired::Defined(_)))
-        {
-            self.desired = Some(Desired::Met);
-        }
-        let unlogged =
-            self.context.records.follow(&self.name, self.current().as_ref(), &self.context);
-        let mut report = self.report();
-        (report.loading, report.switching) = (false, false);
-        report.fault = self.refusal.clone().or(self.trouble.clone()).or(unlogged.err());
-        report.files = self.files.listing.files().cloned().collect();
-        report.hidden.clone_from(&self.files.listing.hidden);
-        report.off = self.reason_to_be_off();
-        report.trial = self.trial.clone();
-        drop(report);
-        let status = if self.is_gone() {
-            board.hide(&self.entry);
-            None
-        } else {
-            board.show(&self.entry);
-            Some(board.observe(&self.entry, hooks))
-        };
-        self.enforced = status.as_ref().is_some_and(|observed| observed.status.enforced);
-        // A link that was lost during the pass sends no event.
-        self.plan_retry(status.as_ref().is_some_and(|observed| observed.drifted));
-        self.tell_sharers();
-        self.unreported.clear();
-        status.map(|observed| observed.status)
-    }
-
-    /// Wakes the applications that use our maps, or that use the same owner's, if ours have changed.
-    fn tell_sharers(&mut self) {
-        let version = self.current();
-        let ids = version.iter().flat_map(|version| version.maps.values().map(|map| map.id));
-        let maps = Some(ids.collect()).filter(|_| self.is_wanted());
-        if self.told_maps.replace(maps.clone()) == Some(maps) {
-            return;
-        }
-        let options = version.iter().flat_map(|version| version.application().maps.values());
-        let owners =
-            options.filter_map(|options| Some(&options.from.as_ref()?.owner)).chain([&self.name]);
-        let users = owners.flat_map(|owner| sharing::users_of(owner, &self.context.pins));
-        for user in
-            users.filter(|user| *user != self.name && self.context.board.get(user).is_some())
-        {
-            self.context.jobs.wake(&user, Cause::AWAITED);
-        }
-    }
-
-    fn plan_retry(&mut self, drifted: bool) {
-        let next = Retry::after(self.retry, Instant::now());
-        let is_transient =
-            drifted || self.refusal.iter().chain(&self.trouble).any(|fault| fault.is_transient);
-        let links_fail = self.report().failed_links().next().is_some();
-        self.retry = Some(next).filter(|_| is_transient || links_fail);
-        // The audit takes over the links that keep failing.
-        self.retry_by_audit =
-            !is_transient && next.is_as_rare_as(self.context.settings().audit_interval);
     }
 }

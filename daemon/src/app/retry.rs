@@ -8,7 +8,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retry {
     pub at: Instant,
-    pause: Duration,
+    /// It needs no timer of its own.
+    pub by_audit: bool,
+    pub(super) pause: Duration,
 }
 
 impl Retry {
@@ -19,7 +21,7 @@ impl Retry {
             Some(last) => (last.pause * 2).min(LONGEST_PAUSE),
             None => FIRST_PAUSE,
         };
-        Self { at: now + pause, pause }
+        Self { at: now + pause, by_audit: false, pause }
     }
 
     /// Whether something that comes every `interval` anyway would do as well as a timer.

@@ -30,7 +30,8 @@ pub enum Action {
 /// One call, and whoever made it.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    pub connection: &'a Connection,
+    /// Whether it came by the system bus.
+    pub on_bus: bool,
     pub header: &'a Header<'a>,
 }
 
@@ -84,7 +85,7 @@ impl Caller<'_> {
         details: &[(&str, &str)],
         interactive: bool,
     ) -> anyhow::Result<bool> {
-        if !self.connection.is_bus() {
+        if !self.on_bus {
             return Ok(true);
         }
         let sender =

@@ -13,7 +13,8 @@ use zbus::{
 
 use super::{
     access::Caller,
-    manager::{Manager, as_seen_by, statuses},
+    manager::Manager,
+    statuses::{as_seen_by, statuses},
 };
 use crate::{board::Change, context::Context};
 
@@ -71,7 +72,7 @@ macro_rules! properties {
                     #[zbus(header)] header: Option<Header<'_>>,
                 ) -> fdo::Result<$kind> {
                     let read: fn(&Status) -> $kind = $read;
-                    let caller = header.as_ref().map(|header| Caller { connection: object.connection(), header });
+                    let caller = header.as_ref().map(|header| Caller { on_bus: object.connection().is_bus(), header });
                     Ok(read(&as_seen_by(caller, self.status(object.path()).await?).await))
                 }
             )*
@@ -141,7 +142,9 @@ impl ObjectManager {
             .map_err(|error| fdo::Error::Failed(error.message()))?;
         let mut objects = HashMap::new();
         for status in all {
-            let status = as_seen_by(Some(Caller { connection, header: &header }), status).await;
+            let status =
+                as_seen_by(Some(Caller { on_bus: connection.is_bus(), header: &header }), status)
+                    .await;
             objects.insert(path_of(&status.name)?, interfaces(&status));
         }
         Ok(objects)

@@ -15,6 +15,7 @@ use super::{
     access::{Action, Caller},
     map_access,
     pulling::{Overtaken, with_pull},
+    statuses::{as_seen_by, statuses},
 };
 use crate::{
     app::{Call, no_such_application},
@@ -26,9 +27,10 @@ use crate::{
     records::Records,
 };
 
-const MAX_NAMES: usize = 4096;
-
-pub struct Manager(pub Arc<Context>);
+pub struct Manager {
+    pub context: Arc<Context>,
+    pub on_bus: bool,
+}
 
 #[interface(name = "org.bpfapp.Manager1")]
 impl Manager {
@@ -39,13 +41,17 @@ impl Manager {
             let path = application_path(&status.name).try_into()?;
             Ok::<_, Error>((status.name, status.state.to_string(), status.enforced, path))
         };
-        Ok((statuses(&self.0, Vec::new()).await?.into_iter().map(row).collect::<Result<_, _>>()?,))
+        Ok((statuses(&self.context, Vec::new())
+            .await?
+            .into_iter()
+            .map(row)
+            .collect::<Result<_, _>>()?,))
     }
 
     /// The object of one application. Anyone may call this.
     async fn get(&self, name: String) -> Result<OwnedObjectPath, Error> {
         let path = application_path(&name);
-        statuses(&self.0, vec![name]).await?;
+        statuses(&self.context, vec![name]).await?;
         Ok(path.try_into()?)
     }
 
@@ -53,13 +59,12 @@ impl Manager {
     /// prints. Anyone may call this; without org.bpfapp.read, the causes of faults are left out.
     async fn describe(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         names: Vec<String>,
     ) -> Result<Json<Vec<Status>>, Error> {
-        let caller = Caller { connection, header: &header };
+        let caller = self.caller(&header);
         let mut shown = Vec::new();
-        for status in statuses(&self.0, names).await? {
+        for status in statuses(&self.context, names).await? {
             shown.push(as_seen_by(Some(caller), status).await);
         }
         Ok(Json(shown))
@@ -71,13 +76,12 @@ impl Manager {
     /// Needs org.bpfapp.manage.
     async fn reload(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         force: bool,
     ) -> Result<Json<Vec<Status>>, Error> {
-        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
-        commands::reload(&self.0, force).await?;
-        statuses(&self.0, Vec::new()).await.map(Json)
+        self.caller(&header).require(Action::Manage, &[]).await?;
+        commands::reload(&self.context, force).await?;
+        statuses(&self.context, Vec::new()).await.map(Json)
     }
 
     /// Reads the files of one application, whether or not they are watched, and returns its status
@@ -86,14 +90,13 @@ impl Manager {
     /// Needs org.bpfapp.manage.
     async fn refresh(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         revert: bool,
     ) -> Result<Json<Option<Status>>, Error> {
-        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        let name = self.caller(&header).require_for(Action::Manage, name).await?;
         let back = if revert { Cause::REVERT | Cause::FORCE } else { Cause::default() };
-        self.0.jobs.ask(&name, Task::Pass(Cause::REFRESH | back)).await.map(Json)
+        self.context.jobs.ask(&name, Task::Pass(Cause::REFRESH | back)).await.map(Json)
     }
 
     /// Runs text as the drop-in of name, keeps it and a copy of its object, and returns the status
@@ -110,8 +113,8 @@ impl Manager {
         text: String,
         options: ApplyOptions,
     ) -> Result<Json<Status>, Error> {
-        let (context, call) = (&self.0, checked_call(text, options)?);
-        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        let (context, call) = (&self.context, checked_call(text, options)?);
+        let name = self.caller(&header).require_for(Action::Manage, name).await?;
         let apply = || context.jobs.ask(&name, Task::Control(Control::Apply(call.clone())));
         let overtaken = context.latest_calls.overtake(&name);
         existing(&name, with_pull(context, connection, &name, &call, overtaken, apply).await)
@@ -120,120 +123,93 @@ impl Manager {
     /// Keeps a change that was applied with confirm_usec. Needs org.bpfapp.manage.
     async fn confirm(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
     ) -> Result<Json<Status>, Error> {
-        existing(
-            name,
-            self.control(Caller { connection, header: &header }, name, Control::Confirm).await,
-        )
+        existing(name, self.control(&header, name, Control::Confirm).await)
     }
 
     /// Goes back to the version before. Returns its status as JSON, or null if that takes back a first
     /// version that was not confirmed. Needs org.bpfapp.manage.
     async fn rollback(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
     ) -> Result<Json<Option<Status>>, Error> {
-        self.control(Caller { connection, header: &header }, name, Control::Rollback)
-            .await
-            .map(Json)
+        self.control(&header, name, Control::Rollback).await.map(Json)
     }
 
     /// Undoes Apply or Rollback. Returns as JSON the status of what another directory still
     /// declares, or null. Needs org.bpfapp.manage.
     async fn remove(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
     ) -> Result<Json<Option<Status>>, Error> {
-        self.control(Caller { connection, header: &header }, name, Control::Remove).await.map(Json)
+        self.control(&header, name, Control::Remove).await.map(Json)
     }
 
     /// Switches an application on. Needs org.bpfapp.manage.
     async fn enable(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
     ) -> Result<Json<Status>, Error> {
-        existing(
-            name,
-            self.control(Caller { connection, header: &header }, name, Control::Enable(true)).await,
-        )
+        existing(name, self.control(&header, name, Control::Enable(true)).await)
     }
 
     /// Switches an application off, which unloads its maps too. Needs org.bpfapp.manage.
     async fn disable(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
     ) -> Result<Json<Status>, Error> {
-        existing(
-            name,
-            self.control(Caller { connection, header: &header }, name, Control::Enable(false))
-                .await,
-        )
+        existing(name, self.control(&header, name, Control::Enable(false)).await)
     }
 
     /// Unloads every application and changes no file. Reload, or the daemon's next start, loads them
     /// again. Needs org.bpfapp.manage.
-    async fn unload_all(
-        &self,
-        #[zbus(connection)] connection: &Connection,
-        #[zbus(header)] header: Header<'_>,
-    ) -> Result<(), Error> {
-        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
-        commands::unload_all(&self.0).await
+    async fn unload_all(&self, #[zbus(header)] header: Header<'_>) -> Result<(), Error> {
+        self.caller(&header).require(Action::Manage, &[]).await?;
+        commands::unload_all(&self.context).await
     }
 
     /// Returns the statuses as JSON once the named applications are attached to all the targets that
     /// exist now. Needs org.bpfapp.manage.
     async fn settle(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         names: Vec<String>,
     ) -> Result<Json<Vec<Status>>, Error> {
-        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
-        let known = statuses(&self.0, names.clone()).await?;
+        self.caller(&header).require(Action::Manage, &[]).await?;
+        let known = statuses(&self.context, names.clone()).await?;
         let known = known.iter().filter_map(|status| status.name.parse().ok());
-        commands::pass_all(&self.0, known, Cause::TARGETS).await;
-        statuses(&self.0, names).await.map(Json)
+        commands::pass_all(&self.context, known, Cause::TARGETS).await;
+        statuses(&self.context, names).await.map(Json)
     }
 
     /// Returns once the applications that select this interface of the daemon's network namespace
     /// are attached to it, or have failed to. Needs org.bpfapp.manage.
     async fn settle_interface(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         ifindex: u32,
     ) -> Result<(), Error> {
-        Caller { connection, header: &header }.require(Action::Manage, &[]).await?;
+        self.caller(&header).require(Action::Manage, &[]).await?;
         // Until then, it is not known who selects the interface.
         crate::systemd::until_ready().await;
-        let names = off_thread(&self.0, move |context| context.network.followers_of(ifindex)).await;
+        let names =
+            off_thread(&self.context, move |context| context.network.followers_of(ifindex)).await;
         let names =
             names.map_err(|error| Error::Failed(format!("cannot list the interfaces: {error}")))?;
-        commands::pass_all(&self.0, names, Cause::TARGETS).await;
+        commands::pass_all(&self.context, names, Cause::TARGETS).await;
         Ok(())
     }
 
     /// The merged drop-in, with the source of each value in a comment. Needs org.bpfapp.read.
-    async fn cat(
-        &self,
-        #[zbus(connection)] connection: &Connection,
-        #[zbus(header)] header: Header<'_>,
-        name: &str,
-    ) -> Result<String, Error> {
-        let name = Caller { connection, header: &header }.require_for(Action::Read, name).await?;
-        off_thread(&self.0, move |context| {
+    async fn cat(&self, #[zbus(header)] header: Header<'_>, name: &str) -> Result<String, Error> {
+        let name = self.caller(&header).require_for(Action::Read, name).await?;
+        off_thread(&self.context, move |context| {
             let failed = |fault: bpfapp_api::Fault| Error::Failed(fault.message);
             let listing = Listing::find(&context.paths, &name).map_err(failed)?;
             listing.main.as_ref().ok_or_else(|| no_such_application(&name))?;
@@ -249,7 +225,6 @@ impl Manager {
     /// are the maps .rodata, .data and .bss. Needs org.bpfapp.read.
     async fn dump_map(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         map: String,
@@ -257,7 +232,7 @@ impl Manager {
         output: zbus::OwnedFd,
     ) -> Result<(), Error> {
         let output = File::from(OwnedFd::from(output));
-        let caller = Caller { connection, header: &header };
+        let caller = self.caller(&header);
         self.with_map(caller, Action::Read, name, map, &[], move |map| map.dump(json, output)).await
     }
 
@@ -265,27 +240,25 @@ impl Manager {
     /// JSON, and text needs no quotes. In a data section it is a variable's name. Needs org.bpfapp.read.
     async fn get_map_entry(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         map: String,
         key: String,
     ) -> Result<String, Error> {
-        let (caller, size) = (Caller { connection, header: &header }, key.len());
+        let (caller, size) = (self.caller(&header), key.len());
         self.with_map(caller, Action::Read, name, map, &[size], move |map| map.get(&key)).await
     }
 
     /// Adds or replaces one entry. Needs org.bpfapp.write-maps.
     async fn set_map_entry(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         map: String,
         key: String,
         value: String,
     ) -> Result<(), Error> {
-        let (caller, sizes) = (Caller { connection, header: &header }, [key.len(), value.len()]);
+        let (caller, sizes) = (self.caller(&header), [key.len(), value.len()]);
         self.with_map(caller, Action::WriteMaps, name, map, &sizes, move |map| {
             map.set(&key, &value)
         })
@@ -295,13 +268,12 @@ impl Manager {
     /// Deletes one entry; in an array, it is zeroed. Needs org.bpfapp.write-maps.
     async fn delete_map_entry(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         map: String,
         key: String,
     ) -> Result<(), Error> {
-        let (caller, size) = (Caller { connection, header: &header }, key.len());
+        let (caller, size) = (self.caller(&header), key.len());
         self.with_map(caller, Action::WriteMaps, name, map, &[size], move |map| map.delete(&key))
             .await
     }
@@ -311,21 +283,21 @@ impl Manager {
     /// another process does. Needs org.bpfapp.read, and with force org.bpfapp.write-maps too.
     async fn events(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
         name: &str,
         map: String,
         options: EventsOptions,
     ) -> Result<zbus::OwnedFd, Error> {
-        let caller = Caller { connection, header: &header };
+        let caller = self.caller(&header);
         let sizes = [options.record.as_ref().map_or(0, String::len)];
         let require = |action| caller.require_for_map(action, name, &map, &sizes);
         let name = require(Action::Read).await?;
         if options.force == Some(true) {
             require(Action::WriteMaps).await?;
         }
-        let context = self.0.clone();
-        let socket = off_thread(&self.0, move |_| Records::subscribe(&context, name, map, options));
+        let context = self.context.clone();
+        let socket =
+            off_thread(&self.context, move |_| Records::subscribe(&context, name, map, options));
         socket.await.map(Into::into)
     }
 
@@ -340,28 +312,29 @@ impl Manager {
         options: ApplyOptions,
     ) -> Result<Json<Plan>, Error> {
         let call = checked_call(text, options)?;
-        let name = Caller { connection, header: &header }.require_for(Action::Manage, name).await?;
+        let name = self.caller(&header).require_for(Action::Manage, name).await?;
         let plan = || {
             let (name, call) = (name.clone(), call.clone());
-            off_thread(&self.0, move |context| inspect::plan::of_call(context, &name, &call))
+            off_thread(&self.context, move |context| inspect::plan::of_call(context, &name, &call))
         };
-        with_pull(&self.0, connection, &name, &call, Overtaken::default(), plan).await.map(Json)
+        with_pull(&self.context, connection, &name, &call, Overtaken::default(), plan)
+            .await
+            .map(Json)
     }
 
     /// The pulls that are under way: application, image, bytes received, bytes in all or 0, and
     /// microseconds since the last were received. Anyone may call this.
     #[zbus(out_args("pulls"))]
     fn pulls(&self) -> (Vec<PullProgress>,) {
-        (self.0.pulls.list(),)
+        (self.context.pulls.list(),)
     }
 
     /// Has the kernel count every program's runs until the descriptor is closed. Needs org.bpfapp.read.
     async fn enable_statistics(
         &self,
-        #[zbus(connection)] connection: &Connection,
         #[zbus(header)] header: Header<'_>,
     ) -> Result<zbus::OwnedFd, Error> {
-        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
+        self.caller(&header).require(Action::Read, &[]).await?;
         let enabled = aya::sys::enable_stats(aya::sys::Stats::RunTime);
         enabled
             .map(Into::into)
@@ -369,23 +342,15 @@ impl Manager {
     }
 
     /// Each program's or chain's runs and nanoseconds so far, as JSON. Needs org.bpfapp.read.
-    async fn costs(
-        &self,
-        #[zbus(connection)] connection: &Connection,
-        #[zbus(header)] header: Header<'_>,
-    ) -> Result<Json<Vec<Cost>>, Error> {
-        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
-        Ok(Json(off_thread(&self.0, inspect::costs::costs).await))
+    async fn costs(&self, #[zbus(header)] header: Header<'_>) -> Result<Json<Vec<Cost>>, Error> {
+        self.caller(&header).require(Action::Read, &[]).await?;
+        Ok(Json(off_thread(&self.context, inspect::costs::costs).await))
     }
 
     /// What the kernel supports and other tools' programs on our hooks, as JSON. Needs org.bpfapp.read.
-    async fn diagnose(
-        &self,
-        #[zbus(connection)] connection: &Connection,
-        #[zbus(header)] header: Header<'_>,
-    ) -> Result<Json<Diagnosis>, Error> {
-        Caller { connection, header: &header }.require(Action::Read, &[]).await?;
-        Ok(Json(off_thread(&self.0, inspect::doctor::diagnose).await))
+    async fn diagnose(&self, #[zbus(header)] header: Header<'_>) -> Result<Json<Diagnosis>, Error> {
+        self.caller(&header).require(Action::Read, &[]).await?;
+        Ok(Json(off_thread(&self.context, inspect::doctor::diagnose).await))
     }
 
     /// An application has appeared, changed or gone.
@@ -394,10 +359,14 @@ impl Manager {
 }
 
 impl Manager {
-    async fn control(&self, caller: Caller<'_>, name: &str, control: Control) -> Answer {
-        let name = caller.require_for(Action::Manage, name).await?;
-        self.0.latest_calls.overtake(&name);
-        self.0.jobs.ask(&name, Task::Control(control)).await
+    fn caller<'a>(&self, header: &'a Header<'a>) -> Caller<'a> {
+        Caller { on_bus: self.on_bus, header }
+    }
+
+    async fn control(&self, header: &Header<'_>, name: &str, control: Control) -> Answer {
+        let name = self.caller(header).require_for(Action::Manage, name).await?;
+        self.context.latest_calls.overtake(&name);
+        self.context.jobs.ask(&name, Task::Control(control)).await
     }
 
     async fn with_map<T: Send + 'static>(
@@ -410,7 +379,7 @@ impl Manager {
         work: impl FnOnce(map_access::Access<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let name = caller.require_for_map(action, name, &map, text_sizes).await?;
-        off_thread(&self.0, move |context| map_access::with(context, &name, &map, work)).await
+        off_thread(&self.context, move |context| map_access::with(context, &name, &map, work)).await
     }
 }
 
@@ -423,37 +392,4 @@ fn checked_call(text: String, options: ApplyOptions) -> Result<Arc<Call>, Error>
 
 fn existing(name: &str, answer: Answer) -> Result<Json<Status>, Error> {
     answer?.map(Json).ok_or_else(|| no_such_application(name))
-}
-
-/// A fault's message may quote the drop-in. There is no caller for a signal, which all can see.
-pub async fn as_seen_by(caller: Option<Caller<'_>>, status: Status) -> Status {
-    match caller {
-        _ if !status.state.is_faulty() => status,
-        Some(caller) if caller.may_read(&status.name).await => status,
-        _ => status.without_causes(),
-    }
-}
-
-/// The named applications, or all of them, as the kernel has them now.
-pub async fn statuses(context: &Arc<Context>, names: Vec<String>) -> Result<Vec<Status>, Error> {
-    if names.len() > MAX_NAMES {
-        return Err(Error::InvalidArgument(format!(
-            "a call may name at most {MAX_NAMES} applications"
-        )));
-    }
-    names
-        .iter()
-        .try_for_each(|name| name.parse::<bpfapp_api::Name>().map(drop))
-        .map_err(Error::InvalidArgument)?;
-    off_thread(context, move |context| {
-        context.catch_up();
-        let named =
-            |name: &String| context.board.get(name).ok_or_else(|| no_such_application(name));
-        let entries = match names.is_empty() {
-            true => context.board.all(),
-            false => names.iter().map(named).collect::<Result<_, _>>()?,
-        };
-        Ok(entries.iter().map(|entry| context.observe(entry)).collect())
-    })
-    .await
 }

@@ -5,6 +5,7 @@ mod application;
 mod manager;
 mod map_access;
 mod pulling;
+mod statuses;
 mod system;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
@@ -69,12 +70,12 @@ async fn serve_client(
 ) -> zbus::Result<()> {
     let changes = context.board.listen();
     let builder = Builder::unix_stream(stream.into_std()?).server(guid).p2p();
-    signal_changes(with_objects(builder, &context).build().await?, changes, &context).await
+    signal_changes(with_objects(builder, &context, false).build().await?, changes, &context).await
 }
 
-fn with_objects<'a>(builder: Builder<'a>, context: &Arc<Context>) -> Builder<'a> {
+fn with_objects<'a>(builder: Builder<'a>, context: &Arc<Context>, on_bus: bool) -> Builder<'a> {
     builder
-        .serve_at(MANAGER_PATH, Manager(context.clone()))
+        .serve_at(MANAGER_PATH, Manager { context: context.clone(), on_bus })
         .serve_at(MANAGER_PATH, ObjectManager(context.clone()))
         // One interface answers for every application, so a connection costs the same with many.
         .serve_at_fallback(APPLICATIONS_PATH, Application(context.clone()))

@@ -49,7 +49,7 @@ pub async fn serve(context: &Arc<Context>) -> ! {
 async fn join(context: &Arc<Context>) -> zbus::Result<Connection> {
     let for_questions = Connection::system().await?;
     *super::access::FOR_QUESTIONS.lock() = Some(for_questions);
-    super::with_objects(Builder::system(), context).name(SERVICE).build().await
+    super::with_objects(Builder::system(), context, true).name(SERVICE).build().await
 }
 
 /// Clients that outlast a restart have missed what changed while we were off the bus.

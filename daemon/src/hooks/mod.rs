@@ -149,12 +149,7 @@ pub struct Hooks {
 
 impl Hooks {
     /// Takes over what is attached.
-    pub fn adopt(
-        pins: &Pins,
-        workers: Arc<Workers>,
-        units: Arc<Units>,
-        arrivals: Arc<Pending>,
-    ) -> io::Result<Self> {
+    pub fn adopt(pins: &Pins, workers: Arc<Workers>, units: Arc<Units>) -> io::Result<Self> {
         let (directory, chains) = (pins.hooks(), Chains::new(pins.chains()));
         let mut all = HashMap::new();
         for id in disk::names_in(&directory).iter().filter_map(|name| HookId::parse(name)) {
@@ -169,9 +164,14 @@ impl Hooks {
             chains,
             workers,
             units,
-            arrivals,
+            arrivals: Arc::default(),
             filter_handle,
         })
+    }
+
+    /// Until the ticket is dropped, a costly change waits a moment for the pass to join it.
+    pub fn expect_pass(&self) -> Ticket {
+        self.arrivals.announce()
     }
 
     pub fn survey(&self) -> Vec<Survey> {

@@ -49,7 +49,7 @@ fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
 pub struct Workers {
     pool: Mutex<Pool>,
     freed: Condvar,
-    processors: usize,
+    pub processors: usize,
 }
 
 #[derive(Default)]
