@@ -1,7 +1,11 @@
 //! One condition from all the States of an application.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use bpfapp_api::Release;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -9,6 +13,7 @@ use crate::{
     names::Key,
     placement,
     resources::status::{Counts, Load, Verdict},
+    template::is_for_kernel,
 };
 
 /// A node that has not answered its turn by then halts the rollout.
@@ -21,6 +26,8 @@ pub struct Member<'a> {
     pub is_selected: bool,
     pub is_dead: bool,
     is_gated: bool,
+    /// As its Node reports it, if it does.
+    kernel: &'a str,
     pub state: Option<(&'a Key, &'a State)>,
     /// What it has said of this generation, unless its Node has changed since.
     pub answer: Option<(Verdict, Load, &'a str)>,
@@ -68,6 +75,7 @@ pub fn members<'a>(
             is_selected,
             is_dead: node.is_dead,
             is_gated,
+            kernel: &node.kernel,
             state,
             answer,
             turn,
@@ -160,6 +168,13 @@ pub fn fold(
     (counts.pending, counts.failed) = ((pending.len() + queued.len()) as i32, failed.len() as i32);
     let is_halted = application.spec.as_ref().is_ok_and(|it| it.rollout.is_some())
         && members.iter().any(Member::is_queued);
+    if is_halted && let Some(mistake) = leaves_every_node(application, members) {
+        let cause = format!(
+            "the rollout is halted: {mistake}, so it would be unloaded everywhere\n  \
+             correct that; or to unload it, delete it or remove `rollout`"
+        );
+        return Summary { verdict: Verdict::Error, message: cause.clone(), cause, counts };
+    }
     let (verdict, lead, nodes) = match () {
         () if !failed.is_empty() && is_halted => {
             (Verdict::Error, "the rollout is halted by", failed)
@@ -188,6 +203,23 @@ pub fn fold(
         message: format!("{lead} {names}\n{first}: {cause}"),
         cause: cause.into(),
         counts,
+    }
+}
+
+/// What in the spec takes it from the nodes that wait for their turns, and gives it to none.
+fn leaves_every_node(application: &Application, members: &[Member<'_>]) -> Option<&'static str> {
+    members.iter().find(|member| member.awaits_turn() && !member.is_dead)?;
+    let spec = application.spec.as_ref().ok()?;
+    let selected = members.iter().filter(|member| member.is_selected);
+    let kernels: BTreeSet<_> = selected.map(|member| member.kernel).collect();
+    let lacks_object = |kernel: &&str| {
+        !kernel.is_empty() && is_for_kernel(spec, &Release::new(kernel)) == Ok(false)
+    };
+    match kernels.is_empty() {
+        true => Some("nodeSelector matches no node"),
+        false => {
+            kernels.iter().all(lacks_object).then_some("kernelMappings match no selected node")
+        }
     }
 }
 

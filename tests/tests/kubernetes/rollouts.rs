@@ -84,25 +84,45 @@ fn a_node_that_a_change_cuts_off_takes_it_back() {
     }
 }
 
+fn label(node: &Node, value: &str) {
+    node.patch(json!({ "metadata": { "labels": { "guard": value } } }));
+}
+
+fn selecting(value: &str) -> Value {
+    json!({ "nodeSelector": { "matchLabels": { "guard": value } } })
+}
+
+fn only_for_kernel(release: &str) -> Value {
+    let mapping = json!({ "literal": release, "byteCode": guard(1)["byteCode"] });
+    json!({ "byteCode": null, "kernelMappings": [mapping] })
+}
+
+/// Three nodes labelled `yes`, whose kernels are `1.0.0` to `3.0.0`.
+fn labelled_nodes(cluster: &Cluster) -> [Node; 3] {
+    let nodes = cluster.nodes(["a", "b", "c"]);
+    for (node, kernel) in nodes.iter().zip(["1.0.0", "2.0.0", "3.0.0"]) {
+        label(node, "yes");
+        node.patch(json!({ "status": { "nodeInfo": { "kernelVersion": kernel } } }));
+    }
+    nodes
+}
+
 #[test]
 fn a_change_that_unloads_waits_for_its_turn_and_a_nodes_own_labels_do_not() {
     let cluster = Cluster::start();
-    let nodes = cluster.nodes(["a", "b", "c"]);
-    let label =
-        |node: &Node, value| node.patch(json!({ "metadata": { "labels": { "guard": value } } }));
-    let selecting = |value| json!({ "nodeSelector": { "matchLabels": { "guard": value } } });
-    nodes.iter().for_each(|node| label(node, "yes"));
+    let nodes = labelled_nodes(&cluster);
+    nodes[2].patch(json!({ "metadata": { "labels": { "last": "yes" } } }));
     let spec = staged(1).with(selecting("yes"));
-    let mapping = json!({ "literal": "0.0.0", "byteCode": spec["byteCode"] });
     let running = || nodes.iter().filter(|node| !node.wire.is_bare()).count();
-    for mistake in [selecting("yse"), json!({ "byteCode": null, "kernelMappings": [mapping] })] {
+    let only_last = json!({ "nodeSelector": { "matchLabels": { "last": "yes" } } });
+    for narrower in [only_last, only_for_kernel("3.0.0")] {
         cluster.run("app", &spec);
-        cluster.declare("app", &spec.with(mistake));
-        for left in [2, 1, 0] {
+        cluster.declare("app", &spec.with(narrower));
+        for left in [2, 1] {
             eventually("one more has unloaded", || running() <= left);
             throughout(QUIET / 6, "they go one by one", || running() == left);
         }
-        cluster.until("app", "Success", &["on 0 of"]);
+        cluster.until("app", "Success", &["on 1 of"]);
     }
 
     cluster.run("app", &spec);
@@ -112,6 +132,24 @@ fn a_change_that_unloads_waits_for_its_turn_and_a_nodes_own_labels_do_not() {
     label(&nodes[0], "no");
     nodes[0].wire.until_trail(&[]);
     assert_eq!(running(), 2);
+}
+
+#[test]
+fn a_change_that_is_for_no_node_unloads_none_until_it_is_meant() {
+    let cluster = Cluster::start();
+    let nodes = labelled_nodes(&cluster);
+    let spec = staged(1).with(selecting("yes"));
+    for (mistake, field) in
+        [(only_for_kernel("0.0.0"), "kernelMappings"), (selecting("yse"), "nodeSelector")]
+    {
+        cluster.run("app", &spec);
+        cluster.declare("app", &spec.with(mistake));
+        cluster.until("app", "Error", &["halted", field]);
+        throughout(QUIET, "all still run it", || trails(&nodes) == [[1]; 3]);
+    }
+    cluster.declare("app", &guard(1).with(selecting("yse")));
+    cluster.until("app", "Success", &["on 0 of 0"]);
+    assert!(nodes.iter().all(|node| node.wire.is_bare()));
 }
 
 #[test]
