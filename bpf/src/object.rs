@@ -22,6 +22,14 @@ pub fn open_pin(path: &Path) -> io::Result<OwnedFd> {
     unsafe { owned(c::bpf_obj_get(path.as_ptr())) }
 }
 
+/// The id of a pinned map. Unlike [`open_pin`], it works on a read-only file system.
+pub fn id_at(path: &Path) -> io::Result<u32> {
+    let (path, sz) = (c_path(path)?, size_of::<c::bpf_obj_get_opts>());
+    let options = c::bpf_obj_get_opts { sz, file_flags: c::BPF_F_RDONLY, ..Default::default() };
+    // SAFETY: the path is a C string, the options state their size, and the descriptor is new.
+    id_of(&unsafe { owned(c::bpf_obj_get_opts(path.as_ptr(), &options)) }?)
+}
+
 pub fn map_by_id(id: u32) -> io::Result<OwnedFd> {
     // SAFETY: the descriptor is new.
     unsafe { owned(c::bpf_map_get_fd_by_id(id)) }

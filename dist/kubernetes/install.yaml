@@ -376,6 +376,7 @@ spec:
   attachRequired: false
   fsGroupPolicy: File
   podInfoOnMount: true
+  requiresRepublish: true
   volumeLifecycleModes:
   - Ephemeral
 ---

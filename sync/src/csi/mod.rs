@@ -79,17 +79,25 @@ impl Driver {
 
     fn publish(&self, publish: Publish) -> Result<(), Status> {
         let target = request::target(&publish.target_path, &self.kubelet.join(PODS))?;
-        // A kubelet that restarts asks again for the volumes of running pods.
-        if volume::is_mounted(target) {
-            return Ok(());
+        let volume = self.volume(&publish);
+        if !volume::is_mounted(target) {
+            return volume?.mount(target).map_err(internal);
         }
-        let request = Request::read(&publish)?;
+        // The kubelet keeps asking for the volumes of running pods, and takes an error for their end.
+        // One that would now be refused stays as it is.
+        if let Ok(Err(error)) = volume.map(|volume| volume.renew(target)) {
+            warn!("{}: {error:#}", target.display());
+        }
+        Ok(())
+    }
+
+    fn volume(&self, publish: &Publish) -> Result<Volume, Status> {
+        let request = Request::read(publish)?;
         let name = self.agent.mountable(request.application, request.namespace)?;
         // bpffs allows no dot in a name.
         let pins = format!("bpfapp/apps/{}/maps", name.replace('.', "%2e"));
         let maps = request.find_maps(&self.paths.bpffs().join(pins))?;
-        let volume = Volume { maps, group: request.group, read_only: publish.read_only };
-        volume.mount(target).map_err(internal)
+        Ok(Volume { maps, group: request.group, read_only: publish.read_only })
     }
 
     fn unpublish(&self, unpublish: Unpublish) -> Result<(), Status> {

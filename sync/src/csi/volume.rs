@@ -2,11 +2,10 @@
 //! state there is, so a driver that was restarted can take it down.
 
 use std::{
-    fs::{self, Permissions},
-    io,
+    fs, io,
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::fs::{PermissionsExt, chown},
+        unix::fs::lchown,
     },
     panic::resume_unwind,
     path::{Path, PathBuf},
@@ -14,10 +13,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use aya::maps::MapData;
 use nix::{
     sched::{CloneFlags, unshare},
-    sys::statfs::{BPF_FS_MAGIC, statfs},
+    sys::{
+        stat::{FchmodatFlags, Mode, fchmodat},
+        statfs::{BPF_FS_MAGIC, statfs},
+    },
 };
 use rustix::{
     fs::CWD,
@@ -49,6 +50,26 @@ impl Volume {
             .with_context(|| format!("cannot mount at {}", target.display()))
     }
 
+    /// Gives the volume at `target` the maps that have replaced its own.
+    pub fn renew(&self, target: &Path) -> Result<()> {
+        let id = |pin: &Path| bpf::id_at(pin).ok();
+        let mut replaced =
+            self.maps.iter().filter(|(name, source)| id(source) != id(&target.join(name)));
+        if self.read_only {
+            // To be changed it would have to be writable for a moment, for its pod too.
+            return replaced.next().map_or(Ok(()), |_| self.mount(target));
+        }
+        replaced.try_for_each(|(name, source)| {
+            let draft = target.join(format!("{name}%new"));
+            let swap = || {
+                unless(io::ErrorKind::NotFound, fs::remove_file(&draft))?;
+                self.pin(source, &draft)?;
+                anyhow::Ok(fs::rename(&draft, target.join(name))?)
+            };
+            swap().with_context(|| format!("cannot replace map {name}"))
+        })
+    }
+
     fn fill(&self) -> Result<OwnedFd> {
         let (file_system, mount) = new_bpffs().context("cannot make a BPF file system")?;
         let directory = PathBuf::from(format!("/proc/self/fd/{}/{MAPS}", mount.as_raw_fd()));
@@ -56,12 +77,8 @@ impl Volume {
             .and_then(|()| self.grant(&directory, 0o750))
             .context("cannot make the volume's directory")?;
         for (name, source) in &self.maps {
-            let pin = directory.join(name);
-            let copy = || {
-                MapData::from_pin(source)?.pin(&pin)?;
-                anyhow::Ok(self.grant(&pin, if self.read_only { 0o440 } else { 0o660 })?)
-            };
-            copy().with_context(|| format!("cannot pin map {name}"))?;
+            self.pin(source, &directory.join(name))
+                .with_context(|| format!("cannot pin map {name}"))?;
         }
         if self.read_only {
             // A read-only mount still opens maps for writing. A read-only file system does not.
@@ -72,11 +89,17 @@ impl Volume {
         Ok(mount)
     }
 
-    /// Without a group it is root's alone: many images give any user group 0.
+    fn pin(&self, source: &Path, pin: &Path) -> Result<()> {
+        bpf::pin(bpf::open_pin(source)?, pin)?;
+        Ok(self.grant(pin, if self.read_only { 0o440 } else { 0o660 })?)
+    }
+
+    /// Without a group it is root's alone: many images give any user group 0. No link is followed,
+    /// since root in a pod can put one in its volume.
     fn grant(&self, file: &Path, mode: u32) -> io::Result<()> {
         let mode = if self.group.is_some() { mode } else { mode & 0o700 };
-        chown(file, None, self.group)?;
-        fs::set_permissions(file, Permissions::from_mode(mode))
+        lchown(file, None, self.group)?;
+        Ok(fchmodat(CWD, file, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)?)
     }
 }
 

@@ -34,6 +34,8 @@ impl NodeOptions {
             "attachRequired": false,
             "fsGroupPolicy": "File",
             "podInfoOnMount": true,
+            // That is when a volume gets the maps that have replaced its own.
+            "requiresRepublish": true,
             "volumeLifecycleModes": ["Ephemeral"],
         });
         let driver =

@@ -4,7 +4,11 @@ mod kubelet;
 
 use std::{
     fs,
-    os::unix::{fs::MetadataExt, process::CommandExt},
+    os::{
+        fd::AsRawFd,
+        unix::{fs::MetadataExt, process::CommandExt},
+    },
+    path::PathBuf,
     process::Command,
 };
 
@@ -75,6 +79,50 @@ fn a_volume_has_the_live_maps_and_only_the_access_that_was_asked_for() {
     assert_eq!(shared.join("hits").metadata().unwrap().mode() & 0o777, 0o660);
     let refused = MapHandle::from_pinned_path(read_only.join("hits")).unwrap_err();
     assert!(format!("{refused:#}").contains("Read-only"), "{refused:#}");
+}
+
+#[test]
+fn a_volume_gets_a_recreated_map_when_the_kubelet_next_asks_if_it_is_still_allowed() {
+    let (cluster, node, kubelet) = start();
+    let before = mounts();
+    let [writable, read_only] = [false, true]
+        .map(|read_only| (kubelet.target(read_only), Volume { group: "2000", read_only, ..HITS }));
+    let publish = || {
+        for (target, volume) in [&writable, &read_only] {
+            kubelet.publish(target, *volume).is(OK, &[]);
+        }
+    };
+    publish();
+    // As a running container's mount does, this leads to the file system that was first mounted.
+    let held = fs::File::open(&writable.0).unwrap();
+    let in_container = PathBuf::from(format!("/proc/thread-self/fd/{}/hits", held.as_raw_fd()));
+    let has_counted =
+        |pin: &Path| fs::read_to_string(pin).unwrap().contains(&format!("{BLOCKED}: {{1,}}"));
+    let recreate = |size: u32, allowed: &str| {
+        let hits = json!({ "maxEntries": size, "onChange": "Recreate" });
+        let change = json!({ "csi": { "allowedNamespaces": [allowed] }, "maps": { "hits": hits } });
+        cluster.run(HITS.application, &guard(1).with(change));
+        node.map(HITS.application, "hits").id()
+    };
+
+    let (first, second) = (map_id(&in_container), recreate(1000, "default"));
+    assert_ne!(first, second);
+    publish();
+    assert!(node.wire.blocks());
+    assert!(has_counted(&in_container) && has_counted(&read_only.0.join("hits")));
+    assert_eq!(files::list(&writable.0), ["hits"]);
+    let facts = in_container.metadata().unwrap();
+    assert_eq!((facts.gid(), facts.mode() & 0o777), (2000, 0o660));
+    MapHandle::from_pinned_path(read_only.0.join("hits")).unwrap_err();
+    let renewed = mounts();
+    publish();
+    assert_eq!(mounts(), renewed);
+
+    assert_ne!(recreate(2000, "other"), second);
+    publish();
+    assert_eq!((map_id(&in_container), mounts()), (second, renewed));
+    [writable, read_only].iter().for_each(|(target, _)| kubelet.unpublish(target).is(OK, &[]));
+    assert_eq!(mounts(), before);
 }
 
 #[test]
