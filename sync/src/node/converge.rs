@@ -1,46 +1,17 @@
 //! Making one application's files, and so the kernel, what the cluster declares.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Error, Result, anyhow};
-use bpfapp_api::{Digest, Release, status::Status};
+use anyhow::Result;
+use bpfapp_api::{Digest, status::Status};
 use tokio::time::sleep;
-use tracing::warn;
 
-use super::{Agent, folder::Record, report::Report, trial::SETTLING};
+use super::{Agent, plan::Obstacle, record::Record, report::Report, trial::SETTLING};
 use crate::{
     cluster::{Application, Node},
     names::Key,
-    placement,
-    resources::{
-        spec::Spec,
-        status::{Load, Verdict},
-    },
+    resources::status::Verdict,
     sources::Source,
-    template::{self, Files, Owner, Surroundings, Template},
+    template::{Files, Template},
 };
-
-/// Why the declared generation is not given to the daemon.
-enum Obstacle {
-    /// Nothing of the application is to run here.
-    Off(Report),
-    /// The same, as this node's step in a rollout.
-    OffInTurn(Report),
-    /// What runs stays.
-    Stay(Report),
-}
-
-fn invalid(message: impl Into<String>) -> Obstacle {
-    Obstacle::Stay(Report::new(Verdict::Error, Load::Failed, message))
-}
-
-fn awaited(load: Load, message: impl Into<String>) -> Obstacle {
-    Obstacle::Stay(Report::new(Verdict::Pending, load, message))
-}
-
-fn not_for_us(load: Load, message: impl Into<String>) -> Report {
-    Report::new(Verdict::Success, load, message)
-}
 
 impl Agent {
     pub(super) async fn converge(
@@ -116,132 +87,6 @@ impl Agent {
         Ok(Some(changed))
     }
 
-    async fn plan(
-        &self,
-        key: &Key,
-        application: &Application,
-        node: &Node,
-        record: Option<&Record>,
-    ) -> Result<(Template, Files), Obstacle> {
-        let admitted = self.tenants.admit(key);
-        if application.spec.as_ref().is_ok_and(|spec| !spec.node_selector.matches(&node.labels)) {
-            let report = not_for_us(Load::NotSelected, "nodeSelector does not match this node");
-            // No generation is to blame if the one that it has would leave the node too.
-            let earlier = record.and_then(|record| record.selector.as_ref());
-            if admitted.is_err() || earlier.is_some_and(|it| !it.matches(&node.labels)) {
-                return Err(Obstacle::Off(report));
-            }
-            return Err(self.leave(key, application, record, report).await);
-        }
-        let barred = |cause| Obstacle::Off(Report::new(Verdict::Error, Load::NotLoaded, cause));
-        admitted.map_err(barred)?;
-        let spec = application.spec.as_ref().map_err(invalid)?;
-        let reported_kernel = match node.kernel.as_str() {
-            "" => self.kernel.clone(),
-            reported => Release::new(reported),
-        };
-        if !template::is_for_kernel(spec, &reported_kernel).map_err(invalid)? {
-            let message = format!("no kernel mapping matches {reported_kernel}");
-            let report = not_for_us(Load::NoKernelMapping, message);
-            return Err(self.leave(key, application, record, report).await);
-        }
-        if let Some(taint) = placement::gate(spec, node).filter(|_| record.is_none()) {
-            let message = format!("it does not tolerate the taint {}", taint.key);
-            return Err(Obstacle::Off(not_for_us(Load::Held, message)));
-        }
-        let sources = Source::all_of(key, spec);
-        self.followed.add(key, &sources, &self.cluster, &self.queue);
-        let sources =
-            self.followed.read(sources).await.map_err(|cause| awaited(Load::NotLoaded, cause))?;
-        let owner = self.map_owner(key, spec).await?;
-        let (running_kernel, primary_interface) =
-            (self.kernel.clone(), self.primary_interface.lock().clone());
-        let surroundings =
-            Surroundings { reported_kernel, running_kernel, primary_interface, sources, owner };
-        let generation = application.generation;
-        let built = Template::build(key, generation, spec, &surroundings).map_err(invalid)?;
-
-        if record.is_some_and(|record| record.refused && record.turn == Some(generation)) {
-            return Err(Obstacle::Stay(Report::refused(generation)));
-        }
-        self.take_turn(key, application, record).await?;
-        Ok(built)
-    }
-
-    /// Fails while this generation must wait for the node's turn. Returns whether it needed one.
-    async fn take_turn(
-        &self,
-        key: &Key,
-        application: &Application,
-        record: Option<&Record>,
-    ) -> Result<bool, Obstacle> {
-        // The first is new to every node, so each needs a turn or all would get it at once.
-        let (generation, is_first) = (application.generation, application.generation == 1);
-        if !application.spec.as_ref().is_ok_and(|spec| spec.rollout.is_some())
-            || record.map_or(!is_first, |record| record.turn == Some(generation))
-        {
-            return Ok(false);
-        }
-        let state = self.state_of(key).filter(|state| state.application_uid == application.uid);
-        if state.and_then(|it| it.turn_for(generation)).is_some() {
-            return Ok(true);
-        }
-        match self.daemon.status(&key.in_daemon()).await {
-            // A node that runs nothing has nothing to lose.
-            Ok(status) if !is_first && status.as_ref().is_none_or(|it| it.programs.is_empty()) => {
-                Ok(false)
-            }
-            _ => Err(awaited(Load::Queued, "waiting for this node's turn in the rollout")),
-        }
-    }
-
-    /// For a generation that is not for this node.
-    async fn leave(
-        &self,
-        key: &Key,
-        application: &Application,
-        record: Option<&Record>,
-        report: Report,
-    ) -> Obstacle {
-        if record.is_none() {
-            return Obstacle::Off(report);
-        }
-        match self.take_turn(key, application, record).await {
-            Ok(true) => Obstacle::OffInTurn(report),
-            Ok(false) => Obstacle::Off(report),
-            Err(queued) => queued,
-        }
-    }
-
-    async fn map_owner(&self, key: &Key, spec: &Spec) -> Result<Option<Owner>, Obstacle> {
-        let selector = &spec.map_owner_selector;
-        if selector.is_empty() {
-            return Ok(None);
-        }
-        let matching = self.applications.all().filter(|(other, application)| {
-            other.namespace == key.namespace
-                && other != key
-                && selector.matches(&application.labels)
-        });
-        let owner = match &matching.map(|(owner, _)| owner).collect::<Vec<_>>()[..] {
-            [] => return Err(awaited(Load::NotLoaded, "mapOwnerSelector matches no application")),
-            [owner] => owner.clone(),
-            [one, other, ..] => {
-                return Err(invalid(format!("mapOwnerSelector matches both {one} and {other}")));
-            }
-        };
-        let name = owner.in_daemon();
-        match self.daemon.peek(&name).await.map_err(|error| invalid(error.to_string()))? {
-            Some(status) if !status.programs.is_empty() => {
-                Ok(Some(Owner { name, maps: status.maps }))
-            }
-            _ => Err(awaited(
-                Load::NotLoaded,
-                format!("{owner}, which owns its maps, is not loaded on this node"),
-            )),
-        }
-    }
-
     async fn apply(
         &self,
         key: &Key,
@@ -258,7 +103,7 @@ impl Agent {
         folder.put_template(template, files).await?;
         self.memory(key).guests = template.guests().cloned().collect();
         let pods = self.pods.all();
-        let text = template.render(&pods).map_err(|cause| anyhow!(cause))?;
+        let text = template.render(&pods)?;
         let mut status = self.submit(key, &text).await?;
         if record.inherited && !folder.runs(status.as_ref(), &id) {
             status = self.force(key, &id, status).await?;
@@ -311,45 +156,5 @@ impl Agent {
             folder.put_drop_in(text).await?;
         }
         self.daemon.status(&name).await
-    }
-
-    /// Leaves nothing of the application in the kernel or on the disk.
-    pub(super) async fn unload(&self, key: &Key) -> Result<(), Report> {
-        self.followed.keep_only(key, &BTreeSet::new());
-        self.memory(key).guests.clear();
-        let (folder, name) = (self.folder(key), key.in_daemon());
-        let failed =
-            |cause: String| Report::new(Verdict::Error, Load::UnloadError, cause).retried();
-        let on_disk = |error: Error| Report { is_blind: true, ..failed(format!("{error:#}")) };
-        let Some(record) = folder.record().map_err(on_disk)? else {
-            return folder.remove().map_err(on_disk);
-        };
-        if record.uid.is_empty() {
-            // Once the drop-in has gone, nothing else would say that the daemon has yet to let go.
-            folder.put_record(&record).await.map_err(on_disk)?;
-        }
-        self.daemon.distrust(&name);
-        folder.remove_drop_in().await.map_err(on_disk)?;
-        match self.daemon.status(&name).await {
-            // It unloads at its next start.
-            Err(error) => Err(Report::blind(Verdict::Pending, &error)),
-            // With files, it is an administrator's application of the same name.
-            Ok(Some(status)) if status.files.iter().all(|file| folder.is_drop_in(file)) => {
-                let cause = format!("cannot unload: {}", status.message);
-                Err(Report { status: Some(status), ..failed(cause) })
-            }
-            Ok(left) => {
-                if let Some(Status { files, .. }) = left.filter(|it| !it.programs.is_empty()) {
-                    let message = format!(
-                        "{name} still runs on node {}, from {}\n  \
-                         remove that there; after a rollback: bpfappctl remove {name}",
-                        self.name, files[0]
-                    );
-                    warn!("{key}: {message}");
-                    self.cluster.warn(key, &record.uid, "StillRunning", &message).await;
-                }
-                folder.remove().map_err(on_disk)
-            }
-        }
     }
 }

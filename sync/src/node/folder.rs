@@ -13,54 +13,15 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use bpfapp_api::status::{State, Status};
-use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::record::Record;
 use crate::{
     names::Key,
-    resources::Selector,
     template::{Files, HEADER, Label, Template, folder_name},
 };
 
 const RECORD: &str = "record.json";
-
-/// What a node must remember of an application that it has placed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub application: Key,
-    /// Empty if the record was lost.
-    pub uid: String,
-    /// That of the last generation that was applied.
-    pub selector: Option<Selector>,
-    /// What runs is of an earlier application of the same name.
-    #[serde(default)]
-    pub inherited: bool,
-    /// The last generation of a staged rollout for which this node has had its turn.
-    pub turn: Option<i64>,
-    /// Set until the API server has answered after that generation was applied.
-    pub trial: Option<Trial>,
-    /// That generation was taken back.
-    #[serde(default)]
-    pub refused: bool,
-}
-
-impl Record {
-    pub fn new(application: Key, uid: String) -> Self {
-        let (selector, inherited, turn, trial, refused) = Default::default();
-        Self { application, uid, selector, inherited, turn, trial, refused }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
-    /// The drop-in to go back to, if there was one.
-    pub drop_in: Option<String>,
-    /// The id of its template.
-    pub template: Option<String>,
-    /// The id of the template that is on trial.
-    #[serde(default)]
-    pub tried: String,
-}
 
 #[derive(Clone)]
 pub struct Folder {

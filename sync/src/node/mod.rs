@@ -5,12 +5,16 @@ mod daemon;
 mod folder;
 mod followed;
 mod mounts;
+mod plan;
 mod primary;
 mod programs;
+mod record;
 mod report;
 mod running;
 mod state;
 mod trial;
+mod unload;
+mod wakes;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -20,8 +24,6 @@ use daemon::Daemon;
 use folder::Folder;
 use followed::Followed;
 use futures_util::future::try_join_all;
-use k8s_openapi::api::core::v1 as core;
-use kube::runtime::watcher::Config;
 pub use mounts::Refusal;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::watch;
@@ -29,10 +31,9 @@ use tracing::{info, warn};
 
 use crate::{
     cluster::{Application, Cache, Cluster, Node, Pod, Scoped, Sent, State, Tenants},
-    names::{self, Key},
+    names::Key,
     probes::METRICS,
     queue::Queue,
-    resources::{NODE_LABEL, Scope},
     template::Guests,
 };
 
@@ -131,79 +132,6 @@ impl Agent {
             }
         });
         Ok(())
-    }
-
-    async fn follow(&self) {
-        let Self { cluster, name, queue, .. } = self;
-        let applications = self.applications.follow(
-            cluster,
-            Scope::applications,
-            Config::default(),
-            |key, old, new| {
-                if Application::differs(old, new) {
-                    queue.wake(key);
-                    self.wake_map_users(key, [old, new]);
-                }
-            },
-        );
-        let own = Config::default().labels(&format!("{NODE_LABEL}={}", names::label(name)));
-        let states = self.states.follow(cluster, Scope::states, own, |key, old, new| {
-            for state in old.iter().chain(&new).filter(|state| state.node == *name) {
-                let application = key.sibling(&state.application);
-                if application.is_valid() {
-                    queue.wake(&application);
-                }
-            }
-        });
-        let own = Config::default().fields(&format!("metadata.name={name}"));
-        let node = self.node.follow(cluster.all::<core::Node>(None), own, |_, _, _| {
-            self.find_primary_interface();
-            self.wake_where(|_, _| true);
-        });
-        let own = Config::default().fields(&format!("spec.nodeName={name}"));
-        let pods = self.pods.follow(cluster.all::<core::Pod>(None), own, |key, old, new| {
-            let selects =
-                |guests: &Guests| old.iter().chain(&new).any(|pod| guests.selects(key, pod));
-            let memories = self.memories.lock();
-            let concerned = memories.values().filter(|memory| memory.guests.iter().any(selects));
-            concerned.for_each(|memory| queue.wake(&memory.application));
-        });
-        let tenants = self.tenants.follow(cluster, |namespace| {
-            self.wake_where(|key, _| key.namespace.as_deref() == Some(namespace));
-        });
-        let socket = self.paths.socket();
-        let daemon = self.daemon.follow(&socket, |name| self.daemon_changed(name));
-        tokio::join!(applications, states, node, pods, tenants, daemon);
-    }
-
-    fn daemon_changed(&self, name: Option<&str>) {
-        self.update_readiness();
-        let concerned: Vec<_> = match name {
-            Some(name) => {
-                Vec::from_iter(self.memories.lock().get(name).map(|it| it.application.clone()))
-            }
-            None => self.memories.lock().values().map(|it| it.application.clone()).collect(),
-        };
-        for key in concerned {
-            self.queue.wake(&key);
-            if name.is_some() {
-                self.wake_map_users(&key, [self.applications.get(&key).as_deref(), None]);
-            }
-        }
-    }
-
-    fn wake_map_users(&self, owner: &Key, versions: [Option<&Application>; 2]) {
-        self.wake_where(|key, user| {
-            let selector = user.spec.as_ref().ok().map(|spec| &spec.map_owner_selector);
-            selector.filter(|it| !it.is_empty() && key.namespace == owner.namespace).is_some_and(
-                |selector| versions.iter().flatten().any(|owner| selector.matches(&owner.labels)),
-            )
-        });
-    }
-
-    fn wake_where(&self, is_concerned: impl Fn(&Key, &Application) -> bool) {
-        let concerned = self.applications.all().filter(|(key, it)| is_concerned(key, it));
-        concerned.for_each(|(key, _)| self.queue.wake(&key));
     }
 
     /// Returns whether it has changed.

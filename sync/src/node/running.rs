@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bpfapp_api::{Digest, status::Status};
 use tracing::warn;
 
@@ -32,7 +32,7 @@ impl Agent {
         let mut changed = None;
         // Entries that the daemon rejects must not keep it from the pods.
         for (template, files) in [running.with_entries(&contents), (running, Files::new())] {
-            let text = template.render(&self.pods.all()).map_err(|cause| anyhow!(cause))?;
+            let text = template.render(&self.pods.all())?;
             let digest = Some(Digest::of(text.as_bytes()));
             if self.memory(key).running == digest {
                 break;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use bpfapp_api::status::Status;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::{
     Agent,
-    folder::{Record, Trial},
+    record::{Record, Trial},
 };
 use crate::{cluster::Application, names::Key};
 
@@ -50,9 +50,7 @@ impl Agent {
         let (folder, status) = (self.folder(key), self.daemon.status(&key.in_daemon()).await?);
         // The drop-in that is there may be one that was refused.
         let drop_in = match folder.running_template(status.as_ref()) {
-            Some(template) => {
-                Some(template.render(&self.pods.all()).map_err(|cause| anyhow!(cause))?)
-            }
+            Some(template) => Some(template.render(&self.pods.all())?),
             None => folder
                 .drop_in()?
                 .filter(|_| status.as_ref().is_some_and(|it| !it.programs.is_empty())),

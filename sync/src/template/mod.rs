@@ -135,7 +135,7 @@ impl Template {
         self.programs.values().flatten().filter_map(|link| link.guests.as_ref())
     }
 
-    pub fn render(&self, pods: &Pods) -> Result<String, String> {
+    pub fn render(&self, pods: &Pods) -> anyhow::Result<String> {
         let mut drop_in = self.rest.clone();
         let Self { application, generation, .. } = self;
         let label =
@@ -147,7 +147,7 @@ impl Template {
             let distinct: Vec<_> = all.filter(|link| seen.insert(link.to_string())).collect();
             drop_in["programs"][name]["links"] = distinct.into();
         }
-        let text = toml::to_string(&to_toml(drop_in)?).map_err(|error| error.to_string())?;
+        let text = toml::to_string(&to_toml(drop_in)?)?;
         Ok(format!("{HEADER}{text}"))
     }
 
@@ -221,9 +221,9 @@ fn globals(spec: &Spec) -> Result<BTreeMap<String, Value>, String> {
     Ok(globals)
 }
 
-fn to_toml(value: Value) -> Result<toml::Value, String> {
+fn to_toml(value: Value) -> anyhow::Result<toml::Value> {
     Ok(match value {
-        Value::Null => return Err("a list in the spec holds a null\n  give it a value".into()),
+        Value::Null => anyhow::bail!("a list in the spec holds a null\n  give it a value"),
         Value::Bool(value) => value.into(),
         Value::Number(number) => match (number.as_i64(), number.as_f64()) {
             (Some(integer), _) => integer.into(),
@@ -236,7 +236,7 @@ fn to_toml(value: Value) -> Result<toml::Value, String> {
         }
         Value::Object(fields) => {
             let fields = fields.into_iter().map(|(key, value)| Ok((key, to_toml(value)?)));
-            fields.collect::<Result<toml::Table, String>>()?.into()
+            fields.collect::<anyhow::Result<toml::Table>>()?.into()
         }
     })
 }

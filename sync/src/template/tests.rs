@@ -37,7 +37,8 @@ fn drop_in(namespace: Option<&str>, fields: Value) -> Result<Value, String> {
     let (template, _) =
         Template::build(&Key::new(namespace, "app"), 7, &from_value(spec).unwrap(), &surroundings)?;
     let kept: Template = serde_json::from_slice(&template.to_bytes()).unwrap();
-    let parsed: Value = toml::from_str(&kept.render(&pods)?).unwrap();
+    let parsed: Value =
+        toml::from_str(&kept.render(&pods).map_err(|error| error.to_string())?).unwrap();
     let label = Label { application: Key::new(namespace, "app"), generation: 7, id: template.id() };
     assert_eq!(Label::parse(parsed["description"].as_str().unwrap()), Some(label));
     Ok(parsed)
