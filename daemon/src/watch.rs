@@ -78,6 +78,11 @@ impl Routes {
         }
     }
 
+    /// Adds one entry of a directory that no symbolic link leads to.
+    pub fn add_entry(&mut self, directory: &Path, name: &str) {
+        self.0.insert((directory.into(), Some(name.into())));
+    }
+
     /// Adds the way to `directory`, and the drop-ins in it.
     pub fn add_directory(&mut self, directory: &Path) {
         self.add_file(directory);
