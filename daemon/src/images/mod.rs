@@ -58,10 +58,12 @@ pub fn choose(
         _ => had_before(context, name, declared, meaning != Meaning::AsItRan),
     };
     let may_pull = meaning == Meaning::ByPolicy && image.pull != Pull::Never;
-    let is_pinned = |object: Digest| !may_pull || pin.is_none_or(|pin| pin == object);
-    let own = own.filter(|it| context.store.image(it).is_none_or(|it| is_pinned(it.object)));
-    let stored = context.store.image(own.as_ref().unwrap_or(declared));
-    let found = stored.filter(|it| is_pinned(it.object)).and_then(|it| open(context, image, it));
+    let is_pinned = |stored: &StoredImage| !may_pull || pin.is_none_or(|pin| pin == stored.object);
+    let (own, stored) = match own.map(|own| (context.store.image(&own), own)) {
+        Some((stored, own)) if stored.as_ref().is_none_or(is_pinned) => (Some(own), stored),
+        _ => (None, context.store.image(declared).filter(is_pinned)),
+    };
+    let found = stored.and_then(|stored| open(context, image, stored));
     let is_always = may_pull && image.pull == Pull::Always;
     match found {
         Some(Ok(bytecode)) if !is_always => Ok(Choice::Stored(bytecode)),

@@ -12,11 +12,16 @@ use parking_lot::{Condvar, Mutex};
 /// Each is a process. The cap is for one registry, so that a slow one holds up no other.
 const MOST_AT_ONCE: usize = 8;
 
-type Shared = Mutex<(PullProgress, Instant)>;
+struct Pull {
+    application: Name,
+    image: Reference,
+    /// How many bytes have come, of how many, and when that was last heard.
+    news: Mutex<(u64, u64, Instant)>,
+}
 
 #[derive(Default)]
 pub struct Pulls {
-    under_way: Mutex<Vec<Weak<Shared>>>,
+    under_way: Mutex<Vec<Weak<Pull>>>,
     registries: Mutex<HashMap<Registry, Demand>>,
     freed: Condvar,
 }
@@ -29,7 +34,7 @@ struct Demand {
 }
 
 /// A pull is listed for as long as this lives.
-pub struct Progress(Arc<Shared>);
+pub struct Progress(Arc<Pull>);
 
 pub struct Turn<'a> {
     pulls: &'a Pulls,
@@ -38,25 +43,29 @@ pub struct Turn<'a> {
 
 impl Pulls {
     pub fn announce(&self, name: &Name, image: &Image) -> Progress {
-        let (application, image) = (name.to_string(), image.reference.to_string());
-        let progress = PullProgress { application, image, ..PullProgress::default() };
-        let shared = Arc::new(Mutex::new((progress, Instant::now())));
+        let (application, image) = (name.clone(), image.reference.clone());
+        let pull = Arc::new(Pull { application, image, news: Mutex::new((0, 0, Instant::now())) });
         let mut under_way = self.under_way.lock();
         under_way.retain(|pull| pull.strong_count() > 0);
-        under_way.push(Arc::downgrade(&shared));
-        Progress(shared)
+        under_way.push(Arc::downgrade(&pull));
+        Progress(pull)
     }
 
     pub fn list(&self) -> Vec<PullProgress> {
-        let read = |shared: Arc<Shared>| {
-            let (progress, last_news) = shared.lock().clone();
-            PullProgress { silent_usec: last_news.elapsed().as_micros() as u64, ..progress }
-        };
-        self.under_way.lock().iter().filter_map(Weak::upgrade).map(read).collect()
+        self.each(|pull| {
+            let (received, size, heard) = *pull.news.lock();
+            let (application, image) = (pull.application.to_string(), pull.image.to_string());
+            let silent_usec = heard.elapsed().as_micros() as u64;
+            PullProgress { application, image, received, size, silent_usec }
+        })
     }
 
     pub fn images(&self) -> Vec<Reference> {
-        self.list().iter().filter_map(|pull| pull.image.parse().ok()).collect()
+        self.each(|pull| pull.image.clone())
+    }
+
+    fn each<T>(&self, read: impl Fn(&Pull) -> T) -> Vec<T> {
+        self.under_way.lock().iter().filter_map(Weak::upgrade).map(|pull| read(&pull)).collect()
     }
 
     /// Fails with the registry's last answer for as long as its `Retry-After` holds.
@@ -79,8 +88,7 @@ impl Pulls {
 
 impl Progress {
     pub(super) fn set(&self, received: u64, size: u64) {
-        let (progress, last_news) = &mut *self.0.lock();
-        (progress.received, progress.size, *last_news) = (received, size, Instant::now());
+        *self.0.news.lock() = (received, size, Instant::now());
     }
 }
 
