@@ -4,6 +4,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use bpfapp_object::choices;
 use serde::{Deserialize, Serialize};
 
 /// Where a value was written.
@@ -74,17 +75,4 @@ impl Fault {
     pub fn transient_if(self, is_transient: bool) -> Self {
         Self { is_transient, ..self }
     }
-}
-
-/// Lists the valid choices for a remedy.
-pub(crate) fn choices<T: fmt::Display>(all: impl IntoIterator<Item = T>) -> String {
-    const MOST: usize = 40;
-    let mut all = all.into_iter();
-    let mut shown: Vec<_> = all.by_ref().take(MOST).map(|item| item.to_string()).collect();
-    match all.count() {
-        0 if shown.is_empty() => return "none".into(),
-        0 => {}
-        more => shown.push(format!("and {more} more")),
-    }
-    shown.join(", ")
 }

@@ -42,7 +42,7 @@ pub use interfaces::Interfaces;
 pub use kernel::Release;
 pub use link::{
     Group, Link, NamespaceHook, Netfilter, Netns, NetworkHook, NetworkLink, PerfEvent, Sampling,
-    Target, Uprobe, UserCode, XdpMode,
+    Target, Uprobe, UserCode, XdpMode, example_link,
 };
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;
@@ -53,3 +53,4 @@ pub use search::{Listing, application_of, is_drop_in, list_names};
 pub use settings::Settings;
 pub use source::{Image, Place, Pull, Source};
 pub use table::{Entries, Table};
+pub use tree::{inline_toml, quote, quote_key};

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     application, definition,
-    link::{self, kernel, namespace, network},
+    link::{hooks::Hook, kernel, namespace, network},
     log, maps, metric, source, table,
 };
 
@@ -83,7 +83,8 @@ fn program_key(key: &str) -> Meaning {
 
 /// Only the object knows a program's kind, so a link passes if its keys suit some kind.
 fn link() -> Value {
-    let by_kind: BTreeSet<_> = Kind::KNOWN.iter().filter_map(link::keys_of).collect();
+    let by_kind: BTreeSet<_> =
+        Kind::KNOWN.iter().filter_map(Hook::of).map(|hook| hook.keys).collect();
     let all: Vec<_> = by_kind.iter().flatten().copied().collect();
     let mut link = table_of(&all, link_key);
     link["anyOf"] =

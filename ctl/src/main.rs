@@ -3,11 +3,11 @@
 mod check;
 mod cli;
 mod client;
+mod doctor;
 mod events;
 mod files;
 mod image;
 mod init;
-mod inspect;
 mod offline;
 mod online;
 mod output;
@@ -15,6 +15,7 @@ mod password_agent;
 mod progress;
 mod render;
 mod service;
+mod top;
 mod wait;
 
 use std::process::ExitCode;
@@ -95,8 +96,8 @@ fn run(cli: Cli) -> Result<Outcome> {
             block_on(online::dump(paths, &app, &map, json))
         }
         Command::Events(arguments) => block_on(events::events(paths, arguments)),
-        Command::Top(arguments) => block_on(inspect::top(paths, arguments)),
-        Command::Doctor { json } => block_on(inspect::doctor(paths, json)),
+        Command::Top(arguments) => block_on(top::top(paths, arguments)),
+        Command::Doctor { json } => block_on(doctor::doctor(paths, json)),
         Command::Plan { file, json } => block_on(online::plan(paths, &file, json)),
         Command::Check(arguments) => check::check(paths, &arguments),
         Command::Image(ImageCommand::Push { objects, target }) => {

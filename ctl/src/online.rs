@@ -83,7 +83,7 @@ pub async fn plan(paths: &Paths, file: &Path, json: bool) -> Result<Outcome> {
     let text = if json {
         serde_json::to_string_pretty(&plan)? + "\n"
     } else {
-        crate::inspect::describe_plan(&plan)
+        crate::render::describe_plan(&plan)
     };
     print(&text).map(|()| Outcome::Success)
 }

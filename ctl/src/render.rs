@@ -1,5 +1,6 @@
 //! Statuses as text for people.
 
+use bpfapp_api::findings::Plan;
 use bpfapp_api::status::{LinkState, LinkStatus, ProgramStatus, Status};
 
 use crate::output::one_line;
@@ -156,6 +157,19 @@ pub fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = Strin
         }
         line.trim_end().to_owned()
     })
+}
+
+pub fn describe_plan(plan: &Plan) -> String {
+    let mut rows = Vec::new();
+    for (kind, steps) in
+        [("program", &plan.programs), ("map", &plan.maps), ("global", &plan.globals)]
+    {
+        rows.extend(
+            steps.iter().map(|step| [&*step.action, kind, &step.name, &step.note].map(one_line)),
+        );
+    }
+    let head = format!("{}: {}  {}", plan.name, plan.action, plan.message);
+    align(&rows).fold(format!("{}\n", head.trim_end()), |text, row| text + "  " + &row + "\n")
 }
 
 #[cfg(test)]

@@ -70,3 +70,16 @@ impl fmt::Display for ValueError {
 }
 
 impl std::error::Error for ValueError {}
+
+/// Lists the valid choices for a remedy.
+pub fn choices<T: std::fmt::Display>(all: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 40;
+    let mut all = all.into_iter();
+    let mut shown: Vec<_> = all.by_ref().take(MOST).map(|item| item.to_string()).collect();
+    match all.count() {
+        0 if shown.is_empty() => return "none".into(),
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown.join(", ")
+}

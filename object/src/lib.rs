@@ -18,7 +18,7 @@ mod program;
 mod usdt;
 
 pub use data::Global;
-pub use error::{Error, ValueError};
+pub use error::{Error, ValueError, choices};
 pub use executable::{Executable, UsdtSite};
 pub use externs::{programs_reached_from, weaken_unused_externs};
 pub use loader::Loader;

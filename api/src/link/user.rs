@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Group, Input, Target, plus};
+use super::{Group, Input, Target, target::plus};
 use crate::Fault;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,9 @@ use std::{
 };
 
 use aya::programs::{FlowDissector, SkLookup};
+use bpfapp_api::NamespaceHook;
 
-use super::{Finder, NewLink, Point, Refusal, errno};
+use super::{Finder, Found, NewLink, Point, Refusal, errno, netfilter, one};
 use crate::network::Namespace;
 
 /// A network namespace, which this does not keep alive.
@@ -41,7 +42,19 @@ impl Netns {
     }
 }
 
-pub struct SocketLookup(pub Netns);
+pub fn find(
+    finder: &mut Finder,
+    netns: Option<&bpfapp_api::Netns>,
+    hook: NamespaceHook,
+) -> io::Result<Found> {
+    Ok(Netns::find(finder, netns)?.and_then(|netns| match hook {
+        NamespaceHook::SkLookup => one(SocketLookup(netns)),
+        NamespaceHook::FlowDissector => one(Dissector(netns)),
+        NamespaceHook::Netfilter(place) => one(netfilter::Hook { netns, place }),
+    }))
+}
+
+struct SocketLookup(Netns);
 
 impl Point for SocketLookup {
     fn identity(&self) -> String {
@@ -63,7 +76,7 @@ impl Point for SocketLookup {
     }
 }
 
-pub struct Dissector(pub Netns);
+struct Dissector(Netns);
 
 impl Point for Dissector {
     fn identity(&self) -> String {

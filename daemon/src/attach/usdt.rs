@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use bpf::Probed;
 use bpfapp_api::UserCode;
-use bpfapp_object::{UsdtSite, usdt_spec};
+use bpfapp_object::{UsdtSite, choices, usdt_spec};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 
 use super::{
@@ -15,7 +15,6 @@ use super::{
 
 /// `usdt.bpf.h` declares it.
 const SPECS: &str = "__bpf_usdt_specs";
-const PROBES_SHOWN: usize = 20;
 
 struct Probe {
     /// Or why the file has none.
@@ -45,11 +44,7 @@ fn sites(binary: &Binary, probe: &str) -> Result<Vec<UsdtSite>, String> {
     }
     let others: BTreeSet<_> =
         others.iter().map(|site| site.probe.escape_debug().to_string()).collect();
-    let others = Vec::from_iter(others.into_iter().take(PROBES_SHOWN)).join(", ");
-    Err(format!(
-        "no probe {probe} in {binary}\n  it has: {}",
-        if others.is_empty() { "none" } else { &others }
-    ))
+    Err(format!("no probe {probe} in {binary}\n  it has: {}", choices(others)))
 }
 
 impl Site for Probe {

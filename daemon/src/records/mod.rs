@@ -21,6 +21,7 @@ use bpfapp_api::{
     bus::{Error, EventsOptions},
     log::{AYA_LOGS, Log, require_buffer},
 };
+use bpfapp_object::choices;
 use client::Client;
 use format::Format;
 pub use log::Counts;
@@ -278,11 +279,10 @@ impl<'a> Source<'a> {
         let (object, name) = (&self.bytecode().map_err(Error::Failed)?.object, &client.map);
         let (Some(declared), Some(map)) = (object.map(name), self.version.maps.get(name)) else {
             let buffers = object.maps.iter().filter(|map| require_buffer(map).is_ok());
-            let buffers: Vec<_> = buffers.map(|map| map.name.as_str()).collect();
             return Err(Error::NoSuchMap(format!(
                 "no map {name:?} in {}\n  its buffers are: {}",
                 client.application,
-                if buffers.is_empty() { "none".into() } else { buffers.join(", ") }
+                choices(buffers.map(|map| &map.name))
             )));
         };
         require_buffer(declared).map_err(Error::InvalidArgument)?;

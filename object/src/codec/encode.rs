@@ -2,10 +2,10 @@
 
 use serde_json::{Map as Table, Value};
 
-use super::scalar::{self, Number, list, mismatch, quote};
+use super::scalar::{self, Number, mismatch, quote};
 use super::{Elements, address, bit_position, is_big_endian, is_word};
 use crate::btf::{Btf, Form, Integer, Layout, Member, Span, Style};
-use crate::{ValueError, byte_count};
+use crate::{ValueError, byte_count, choices};
 
 type Outcome = Result<(), ValueError>;
 
@@ -296,7 +296,7 @@ impl Encoder<'_> {
     }
 
     fn field_names(&self, members: Span) -> String {
-        list(self.btf.fields(members).iter().map(|field| self.btf.name(field.name)))
+        choices(self.btf.fields(members).iter().map(|field| self.btf.name(field.name)))
     }
 
     fn put_integer(&mut self, at: usize, size: u32, style: Style, bits: u128) -> Outcome {

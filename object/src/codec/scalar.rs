@@ -4,8 +4,8 @@ use std::num::IntErrorKind;
 
 use serde_json::Value;
 
-use crate::ValueError;
 use crate::btf::{Btf, Integer, Style};
+use crate::{ValueError, choices};
 
 /// Holds any `i128` and any `u128`.
 #[derive(Clone, Copy)]
@@ -95,7 +95,7 @@ pub(super) fn integer(
             {
                 Some(constant) => Number::from(constant.value),
                 None => {
-                    let names = list(constants.iter().map(|constant| btf.name(constant.name)));
+                    let names = choices(constants.iter().map(|constant| btf.name(constant.name)));
                     return Err(ValueError::new(format!(
                         "{} is not a value of this enum; it has: {names}",
                         show(value)
@@ -126,13 +126,5 @@ pub(super) fn quote(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
-    }
-}
-
-pub(super) fn list<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
-    let shown = names.by_ref().take(40).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }

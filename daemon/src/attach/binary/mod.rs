@@ -1,29 +1,26 @@
 //! The files that a probe of user code goes into. It binds to an inode and to a process, not to
 //! their names.
 
+mod process;
+mod root;
+
 use std::{
     collections::HashMap,
     env, fmt,
     fs::{self, File},
-    io::{self, Read},
-    os::{
-        fd::AsRawFd,
-        unix::fs::{MetadataExt, OpenOptionsExt},
-    },
+    io,
     path::{Path, PathBuf},
 };
 
 use bpf::Probed;
 use bpfapp_api::{Group, UserCode};
 use bpfapp_object::Executable;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use process::{Mapping, mappings, start_time};
+use root::{Held, Root};
 
 use super::{Finder, NewLink, Point, Refusal};
 use crate::{cgroups::Cgroup, disk::names_in};
 
-const LIBRARY_DIRECTORIES: [&str; 5] =
-    ["/usr/local/lib", "/usr/lib64", "/lib64", "/usr/lib", "/lib"];
-const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Tells a daemon in a container where the machine's files are.
 const HOST_ROOT: &str = "BPFAPP_HOST_ROOT";
 
@@ -82,28 +79,9 @@ impl<S: Site> Point for (Binary, S) {
     }
 }
 
-/// Where paths start.
-#[derive(Clone)]
-enum Root {
-    Ours,
-    /// The machine's, if that is not ours.
-    Host(PathBuf),
-    Container(Cgroup),
-}
-
-/// A file that is held, and not open for reading: it could be a device.
-struct Held(File);
-
 /// The deleted files that processes have mapped, by process.
 #[derive(Default)]
 pub struct Replaced(HashMap<u32, Vec<Mapping>>);
-
-struct Mapping {
-    path: PathBuf,
-    /// Leads to the file even when `path` does not.
-    handle: PathBuf,
-    is_deleted: bool,
-}
 
 impl Binary {
     /// The file that `code` names, and then those that it has replaced and that still run.
@@ -198,111 +176,4 @@ fn add_replaced(found: &mut Vec<Binary>, processes: &[u32], replaced: &mut Repla
             }
         }
     }
-}
-
-impl Held {
-    fn path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
-    }
-
-    fn inode(&self) -> Option<(u64, u64)> {
-        self.0.metadata().ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
-    }
-
-    fn is_elf(&self) -> bool {
-        let mut magic = [0; 4];
-        self.inode().is_some()
-            && File::open(self.path()).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-            && magic == *b"\x7fELF"
-    }
-}
-
-impl Root {
-    fn open(&self, path: &Path) -> io::Result<Held> {
-        let hold = |path: &Path| File::options().read(true).custom_flags(libc::O_PATH).open(path);
-        let root_of = |pid| hold(format!("/proc/{pid}/root").as_ref()).ok();
-        let root = match self {
-            Self::Ours => return hold(path).map(Held),
-            Self::Host(root) => hold(root)?,
-            Self::Container(cgroup) => {
-                cgroup.processes().into_iter().find_map(root_of).ok_or(io::ErrorKind::NotFound)?
-            }
-        };
-        // Its symbolic links must not lead out of it.
-        let inside = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(inside);
-        Ok(Held(openat2(root, path, how)?.into()))
-    }
-
-    fn inode(&self, path: &Path) -> Option<(u64, u64)> {
-        self.open(path).ok()?.inode()
-    }
-
-    /// Finds a library or command by its bare name, with no `ld.so.cache`, which NixOS lacks: among
-    /// what the processes have mapped, then beside our own libraries, in the usual places, and on `PATH`.
-    fn locate(&self, name: &str, processes: &[u32]) -> Option<PathBuf> {
-        let is_named = |file: &PathBuf| {
-            let file_name = file.file_name().unwrap_or_default().to_string_lossy();
-            let rest = file_name.strip_prefix(name);
-            // `libc.so` is a linker script.
-            rest.is_some_and(|rest| {
-                rest.is_empty()
-                    || rest.starts_with(".so")
-                    || name.contains(".so") && rest.starts_with('.')
-            }) && self.open(file).is_ok_and(|file| file.is_elf())
-        };
-        let mapped = |pid| mappings(pid).into_iter().map(|mapping| mapping.path);
-        if let Some(file) = processes.iter().copied().flat_map(mapped).find(is_named) {
-            return Some(file);
-        }
-        let own_libraries =
-            mapped(std::process::id()).filter(|file| file.to_string_lossy().contains(".so"));
-        let mut directories: Vec<_> =
-            own_libraries.map(|library| library.with_file_name("")).collect();
-        directories.dedup();
-        directories.extend(LIBRARY_DIRECTORIES.map(PathBuf::from));
-        let library = directories.iter().find_map(|directory| {
-            // The shortest versioned name is the link that follows upgrades.
-            let files = names_in(&self.open(directory).ok()?.path())
-                .into_iter()
-                .map(|entry| directory.join(entry));
-            files.filter(is_named).min_by_key(|file| {
-                (file.extension() == Some("so".as_ref()), file.as_os_str().len())
-            })
-        });
-        let commands = match self {
-            Self::Ours => env::var_os("PATH").unwrap_or_default(),
-            Self::Host(_) | Self::Container(_) => USUAL_PATH.into(),
-        };
-        library.or_else(|| {
-            env::split_paths(&commands).map(|directory| directory.join(name)).find(is_named)
-        })
-    }
-}
-
-fn mappings(pid: u32) -> Vec<Mapping> {
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let mapping = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
-        let shown = &line[line.find('/')?..];
-        let deleted = shown.strip_suffix(" (deleted)");
-        Some(Mapping {
-            path: deleted.unwrap_or(shown).into(),
-            handle: format!("/proc/{pid}/map_files/{start}-{end}").into(),
-            is_deleted: deleted.is_some(),
-        })
-    };
-    let mut mappings: Vec<_> = String::from_utf8_lossy(&maps).lines().filter_map(mapping).collect();
-    mappings.dedup_by(|a, b| a.path == b.path && a.is_deleted == b.is_deleted);
-    mappings
-}
-
-fn start_time(pid: u32) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The command's name comes before, in brackets, and may hold anything.
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    fields.next().filter(|state| *state != "Z")?;
-    fields.nth(18)?.parse().ok()
 }

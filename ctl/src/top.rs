@@ -1,17 +1,13 @@
-//! `top`, `doctor`, and the output of `plan`.
+//! `top`: what each program costs, as it runs.
 
 use std::{
-    collections::BTreeMap,
     io::{self, IsTerminal, Write},
     time::Instant,
 };
 
 use anyhow::Result;
-use bpfapp_api::{
-    Paths,
-    findings::{Cost, Plan},
-};
-use serde_json::{json, to_string_pretty};
+use bpfapp_api::{Paths, findings::Cost};
+use serde_json::json;
 
 use crate::{
     Outcome,
@@ -71,43 +67,4 @@ fn frame(costs: &[Cost], seconds: f64, json: bool) -> String {
         rows.push([id, rate, each, one_line(cost.programs.join(" + "))]);
     }
     align(&rows).map(|line| line + "\n").collect()
-}
-
-pub async fn doctor(paths: &Paths, json: bool) -> Result<Outcome> {
-    let found = connect(paths).await?.diagnose().await.map_err(Error::from)?.0;
-    if json {
-        return print(&(to_string_pretty(&found)? + "\n")).map(|()| Outcome::Success);
-    }
-    let list = |all: &BTreeMap<String, bool>, wanted| {
-        let names = Vec::from_iter(all.keys().filter(|name| all[*name] == wanted).cloned());
-        if names.is_empty() { "none".into() } else { names.join(" ") }
-    };
-    let mut text = format!("Linux {}\n", found.kernel);
-    for (title, all) in [
-        ("Features", &found.features),
-        ("Program types", &found.program_types),
-        ("Map types", &found.map_types),
-    ] {
-        text += &format!("{title}\n  has: {}\n  lacks: {}\n", list(all, true), list(all, false));
-    }
-    text += &format!("Other tools' programs on our network hooks: {}\n", found.foreign.len());
-    for other in &found.foreign {
-        let (name, id, target, hook) = (&other.name, other.id, &other.target, &other.hook);
-        let position = other.position.replace("instead", "instead of");
-        text += &format!("  {target} {hook}: {name:?} (id {id}) runs {position} ours\n");
-    }
-    print(&text).map(|()| Outcome::Success)
-}
-
-pub fn describe_plan(plan: &Plan) -> String {
-    let mut rows = Vec::new();
-    for (kind, steps) in
-        [("program", &plan.programs), ("map", &plan.maps), ("global", &plan.globals)]
-    {
-        rows.extend(
-            steps.iter().map(|step| [&*step.action, kind, &step.name, &step.note].map(one_line)),
-        );
-    }
-    let head = format!("{}: {}  {}", plan.name, plan.action, plan.message);
-    align(&rows).fold(format!("{}\n", head.trim_end()), |text, row| text + "  " + &row + "\n")
 }

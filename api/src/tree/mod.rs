@@ -1,13 +1,18 @@
 //! TOML in which every value remembers its file and line, through any merge.
 
+mod field;
+mod write;
+
 use std::{collections::BTreeMap, fmt::Display, ops::Range, path::Path, sync::Arc};
 
+pub use field::{Field, Fields};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
+pub use write::{inline_toml, quote, quote_key};
 
-use crate::{Fault, Origin, fault::choices};
+use crate::{Fault, Origin};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -82,23 +87,6 @@ impl Node {
         }
     }
 
-    /// This node as a table in which only `known` keys may stand.
-    pub fn fields(&self, what: impl Display, known: &[&str]) -> Result<Fields<'_>, Fault> {
-        let table = self.field(&what.to_string()).table()?;
-        match table.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-            None => Ok(Fields { table }),
-            Some((key, node)) => Err(node.origin.fault(format!(
-                "unknown key {key:?} in {what}\n  the keys are: {}",
-                choices(known)
-            ))),
-        }
-    }
-
-    /// Names this node for the errors of reading it.
-    pub fn field<'node, 'key>(&'node self, key: &'key str) -> Field<'node, 'key> {
-        Field { key, node: self }
-    }
-
     pub fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::Bool(value) => (*value).into(),
@@ -113,41 +101,6 @@ impl Node {
             }
         }
     }
-
-    /// The value as inline TOML.
-    pub fn to_toml(&self) -> String {
-        match &self.value {
-            Value::Bool(value) => value.to_string(),
-            Value::Integer(value) => value.to_string(),
-            Value::Float(value) => toml::Value::Float(*value).to_string(),
-            Value::Text(value) => quote(value),
-            Value::List(items) => {
-                format!("[{}]", items.iter().map(Self::to_toml).collect::<Vec<_>>().join(", "))
-            }
-            Value::Table(table) if table.is_empty() => "{}".into(),
-            Value::Table(table) => {
-                let pair = |(key, node): (&String, &Self)| {
-                    format!("{} = {}", quote_key(key), node.to_toml())
-                };
-                format!("{{ {} }}", table.iter().map(pair).collect::<Vec<_>>().join(", "))
-            }
-        }
-    }
-}
-
-/// A TOML string on one line, with no control character left in it.
-pub fn quote(text: &str) -> String {
-    let escape = |character: char| match character {
-        '"' | '\\' => format!("\\{character}"),
-        _ if character.is_control() => format!("\\u{:04X}", u32::from(character)),
-        _ => character.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-pub fn quote_key(key: &str) -> String {
-    let bare = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-    if !key.is_empty() && key.bytes().all(bare) { key.into() } else { quote(key) }
 }
 
 fn printable(character: char) -> Vec<char> {
@@ -202,99 +155,5 @@ impl Source {
             DeValue::Table(table) => self.table(table)?,
         };
         Ok(Node { origin, span, value })
-    }
-}
-
-/// A table whose keys are all known.
-#[derive(Clone, Copy)]
-pub struct Fields<'node> {
-    table: &'node Table,
-}
-
-impl<'node> Fields<'node> {
-    pub fn get<'key>(self, key: &'key str) -> Option<Field<'node, 'key>> {
-        self.table.get(key).map(|node| node.field(key))
-    }
-
-    /// Reads `key` with `read` if it is there.
-    pub fn read<'key, T>(
-        self,
-        key: &'key str,
-        read: impl FnOnce(Field<'node, 'key>) -> Result<T, Fault>,
-    ) -> Result<Option<T>, Fault> {
-        self.get(key).map(read).transpose()
-    }
-}
-
-/// A value and the key that it stands under.
-#[derive(Clone, Copy)]
-pub struct Field<'node, 'key> {
-    key: &'key str,
-    pub node: &'node Node,
-}
-
-impl<'node> Field<'node, '_> {
-    pub fn expected(self, wanted: impl Display) -> Fault {
-        let found: String = self.node.to_toml().chars().take(60).collect();
-        self.node.origin.fault(format!("{} must be {wanted}, not {found}", self.key))
-    }
-
-    pub fn boolean(self) -> Result<bool, Fault> {
-        match self.node.value {
-            Value::Bool(value) => Ok(value),
-            _ => Err(self.expected("true or false")),
-        }
-    }
-
-    pub fn integer<T>(self, least: T, most: T) -> Result<T, Fault>
-    where
-        T: TryFrom<i128> + PartialOrd + Display,
-    {
-        let value = match self.node.value {
-            Value::Integer(value) => T::try_from(value).ok(),
-            _ => None,
-        };
-        value
-            .filter(|value| *value >= least && *value <= most)
-            .ok_or_else(|| self.expected(format_args!("a whole number from {least} to {most}")))
-    }
-
-    pub fn text(self) -> Result<&'node str, Fault> {
-        match &self.node.value {
-            // Neither a system call nor D-Bus can carry a NUL.
-            Value::Text(text) if text.contains('\0') => Err(self.expected("text with no NUL")),
-            Value::Text(text) => Ok(text),
-            _ => Err(self.expected("text in quotes")),
-        }
-    }
-
-    pub fn path(self) -> Result<std::path::PathBuf, Fault> {
-        Ok(self.node.origin.resolve(self.text()?))
-    }
-
-    /// One of the named values, in any letter case.
-    pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Result<T, Fault> {
-        let text = self.text().unwrap_or_default();
-        let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-        found.map(|(_, value)| *value).ok_or_else(|| {
-            let names = options.iter().map(|(name, _)| quote(name));
-            self.expected(format_args!("one of {}", choices(names)))
-        })
-    }
-
-    /// The items of a list; a lone value is a list of one.
-    pub fn each<T>(self, read: impl FnMut(Self) -> Result<T, Fault>) -> Result<Vec<T>, Fault> {
-        let items = match &self.node.value {
-            Value::List(items) => items,
-            _ => std::slice::from_ref(self.node),
-        };
-        items.iter().map(|node| node.field(self.key)).map(read).collect()
-    }
-
-    pub fn table(self) -> Result<&'node Table, Fault> {
-        match &self.node.value {
-            Value::Table(table) => Ok(table),
-            _ => Err(self.expected("a table")),
-        }
     }
 }
