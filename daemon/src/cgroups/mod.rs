@@ -1,6 +1,7 @@
 //! A cgroup, and the processes in it.
 
 mod names;
+mod sandbox;
 mod tree;
 
 use std::{
@@ -10,6 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use sandbox::network_of_pod;
 pub use tree::Tree;
 
 #[derive(Clone, Debug)]
@@ -59,7 +61,7 @@ impl Cgroup {
 }
 
 /// A cgroup's own processes, and then those of the cgroups below it, from the oldest cgroup on.
-pub fn processes_in(directory: &Path) -> impl Iterator<Item = u32> {
+fn processes_in(directory: &Path) -> impl Iterator<Item = u32> {
     let (mut ahead, mut last) = (vec![directory.to_owned()], None::<PathBuf>);
     let next_cgroup = move || {
         // Only now, since most callers stop at the first process.

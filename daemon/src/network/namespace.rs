@@ -17,7 +17,7 @@ use nix::{
 };
 
 use super::netlink::{Message, Socket, TcFilter};
-use crate::{cgroups::processes_in, sys};
+use crate::{cgroups::network_of_pod, sys};
 
 /// An open network namespace. It keeps the namespace alive, so none outlasts a pass.
 #[derive(Clone)]
@@ -58,15 +58,7 @@ impl Namespace {
         if !statfs(path).is_ok_and(|found| found.filesystem_type() == CGROUP2_SUPER_MAGIC) {
             return Self::open_file(path, path);
         }
-        // The sandbox comes first. A pod never leads to the host's network, in which a runtime's
-        // helpers run, and each container for its first moment.
-        for pid in processes_in(path) {
-            let found = Self::open_file(format!("/proc/{pid}/ns/net").as_ref(), path)?;
-            if let Some(namespace) = found.filter(|namespace| namespace.other.is_some()) {
-                return Ok(Some(namespace));
-            }
-        }
-        Ok(None)
+        network_of_pod(path, |pid| Self::open_file(format!("/proc/{pid}/ns/net").as_ref(), path))
     }
 
     /// `path` is how to open it again.
