@@ -185,6 +185,12 @@ impl Collection {
     }
 }
 
+impl Sent {
+    pub fn became(self, reported: &Reported) -> bool {
+        self.kept == reported.digest
+    }
+}
+
 impl Reported {
     /// Whether sending `status` would change nothing.
     pub fn is_like(&self, status: &Value, last: Option<Sent>) -> bool {

@@ -26,7 +26,7 @@ use followed::Followed;
 use futures_util::future::try_join_all;
 pub use mounts::Refusal;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 use tracing::{info, warn};
 
 use crate::{
@@ -73,6 +73,8 @@ struct Memory {
     /// The template and the object that were last forced on an earlier application's maps.
     forced: Option<(String, String)>,
     sent: Option<Sent>,
+    /// When its State was last written.
+    written: Option<Instant>,
 }
 
 impl Agent {
@@ -162,6 +164,7 @@ impl Agent {
                 rejected: None,
                 forced: None,
                 sent: None,
+                written: None,
             })
         })
     }

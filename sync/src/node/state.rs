@@ -1,9 +1,10 @@
 //! This node's State of each application.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Agent, programs, report::Report};
 use crate::{
@@ -14,6 +15,9 @@ use crate::{
         status::{Condition, Load, StateStatus},
     },
 };
+
+/// A State lists the link of every pod, so news of links alone is written no more often.
+const PACE: Duration = Duration::from_millis(250);
 
 impl Agent {
     pub(super) fn state_of(&self, application: &Key) -> Option<Arc<State>> {
@@ -86,12 +90,21 @@ impl Agent {
         let stays_loaded = report.is_blind
             && (state.load, report.load) == (Some(Load::Loaded), Load::NotLoaded)
             && before.is_some_and(|it| it.observed_generation == application.generation);
+        let load = if stays_loaded { Load::Loaded } else { report.load };
+        let running_generation = self.folder(key).running(running).map(|it| it.generation);
+        let is_only_links = (before, state.load, state.running_generation)
+            == (Some(&condition), Some(load), running_generation);
+        let pause = self.memory(key).written.and_then(|at| PACE.checked_sub(at.elapsed()));
+        if is_only_links && let Some(pause) = pause {
+            self.queue.wake_in(key, pause);
+            return Ok(());
+        }
         let mut status = to_json(&StateStatus {
             node: self.name.clone(),
             update_count: state.update_count + 1,
-            app_load_status: if stays_loaded { Load::Loaded } else { report.load },
+            app_load_status: load,
             conditions: vec![condition],
-            running_generation: self.folder(key).running(running).map(|it| it.generation),
+            running_generation,
             programs: running.map_or(Vec::new(), |it| programs::of(it, key, declared, &pods)),
         });
         if report.is_blind {
@@ -107,7 +120,8 @@ impl Agent {
             bail!("its State has gone");
         };
         self.states.of(key).note(written);
-        self.memory(key).sent = Some(sent);
+        let mut memory = self.memory(key);
+        (memory.sent, memory.written) = (Some(sent), Some(Instant::now()));
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use kube::runtime::watcher::Config;
 
 use super::Agent;
 use crate::{
-    cluster::Application,
+    cluster::{Application, State},
     names::{self, Key},
     resources::{NODE_LABEL, Scope},
     template::Guests,
@@ -28,6 +28,9 @@ impl Agent {
         );
         let own = Config::default().labels(&format!("{NODE_LABEL}={}", names::label(name)));
         let states = self.states.follow(cluster, Scope::states, own, |key, old, new| {
+            if old.zip(new).is_some_and(|(old, new)| self.is_own_write(key, old, new)) {
+                return;
+            }
             for state in old.iter().chain(&new).filter(|state| state.node == *name) {
                 let application = key.sibling(&state.application);
                 if application.is_valid() {
@@ -54,6 +57,15 @@ impl Agent {
         let socket = self.paths.socket();
         let daemon = self.daemon.follow(&socket, |name| self.daemon_changed(name));
         tokio::join!(applications, states, node, pods, tenants, daemon);
+    }
+
+    /// Whether a State has changed only by the status that this node last sent.
+    fn is_own_write(&self, key: &Key, old: &State, new: &State) -> bool {
+        let [before, now] =
+            [old, new].map(|it| (&it.uid, &it.application_uid, &it.node, it.deleted, it.turn));
+        let application = Some(key.sibling(&new.application)).filter(Key::is_valid);
+        let sent = application.and_then(|it| self.memories.lock().get(&it.in_daemon())?.sent);
+        before == now && sent.is_some_and(|sent| sent.became(&new.reported))
     }
 
     fn daemon_changed(&self, name: Option<&str>) {
