@@ -224,6 +224,18 @@ impl Slim for Pod {
     }
 }
 
+impl Pod {
+    /// The UID that its cgroup is named after.
+    pub fn uid_on_node(&self) -> &str {
+        // One odd annotation must not spoil the drop-in for other pods.
+        let is_uid = |uid: &&String| {
+            (1..=64).contains(&uid.len())
+                && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+        };
+        self.static_uid.as_ref().filter(is_uid).unwrap_or(&self.uid)
+    }
+}
+
 impl Slim for () {
     fn of(_: Object) {}
 }

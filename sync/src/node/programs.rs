@@ -153,9 +153,7 @@ fn at(place: &str, link: LinkState) -> LinkState {
 fn guest<'a>(target: &str, pods: &'a Pods) -> Option<(&'a Key, Option<String>)> {
     if let Some(rest) = target.strip_prefix("pod ") {
         let uid = rest.split(':').next()?;
-        let (key, _) = pods
-            .iter()
-            .find(|(_, pod)| pod.uid == uid || pod.static_uid.as_deref() == Some(uid))?;
+        let (key, _) = pods.iter().find(|(_, pod)| pod.uid_on_node() == uid)?;
         return Some((key, None));
     }
     let (_, id) = target.rsplit_once("container ")?;
@@ -174,7 +172,7 @@ pub fn with_pod_names(message: &str, pods: &Pods) -> String {
         return message;
     }
     for (key, pod) in pods {
-        message = message.replace(&format!("pod {}", pod.uid), &format!("pod {key}"));
+        message = message.replace(&format!("pod {}", pod.uid_on_node()), &format!("pod {key}"));
         for (name, id) in &pod.containers {
             message = message
                 .replace(&format!("container {id}"), &format!("container {name} of pod {key}"));
@@ -188,7 +186,16 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::cluster::to_json;
+    use crate::cluster::{Pod, to_json};
+
+    #[test]
+    fn a_message_names_a_static_pod_like_any_other() {
+        let pod = |uid: &str, static_uid| Pod { uid: uid.into(), static_uid, ..Pod::default() };
+        let pods = [("web", pod("12-ab", None)), ("etcd", pod("34-cd", Some("56ef".into())))];
+        let pods = pods.map(|(name, pod)| (Key::new(Some("shop"), name), pod.into()));
+        let named = with_pod_names("no pod 12-ab; no pod 56ef", &pods);
+        assert_eq!(named, "no pod shop/web; no pod shop/etcd");
+    }
 
     #[test]
     fn a_kernel_probe_has_the_fields_that_bpfman_operator_requires() {

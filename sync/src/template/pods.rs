@@ -55,15 +55,10 @@ pub(super) fn expand(link: &Link, application: &Key, pods: &Pods) -> Vec<Value> 
             }
             keys
         };
-        // One odd annotation must not spoil the drop-in for other pods.
-        let is_uid = |uid: &&String| {
-            (1..=64).contains(&uid.len())
-                && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-        };
         match guests {
             Guests::Networks(_) if pod.uses_host_network => vec![link.keys.clone()],
             Guests::Networks(_) | Guests::Cgroups(_) => {
-                vec![within("pod", pod.static_uid.as_ref().filter(is_uid).unwrap_or(&pod.uid))]
+                vec![within("pod", pod.uid_on_node())]
             }
             Guests::Containers(links::Containers { container_names: names, .. }) => {
                 (pod.containers.iter())
