@@ -113,10 +113,12 @@ impl Comparison<'_> {
         let (old, new) = (self.old.constants(old), self.new.constants(new));
         self.steps += old.len() + new.len();
         let values: HashMap<_, _> = new.iter().map(|c| (self.new.name(c.name), c.value)).collect();
+        // In damaged BTF a name can repeat.
+        let kept: HashSet<_> = new.iter().map(|c| (self.new.name(c.name), c.value)).collect();
         for constant in old {
             let (name, was) = (self.old.name(constant.name), constant.value);
             match values.get(name) {
-                Some(&now) if now == was => {}
+                _ if kept.contains(&(name, was)) => {}
                 Some(now) => self.lines.push(format!("{path}: {name} = {was} is now {now}")),
                 None => self.lines.push(format!("{path}: {name} = {was} is gone")),
             }

@@ -29,6 +29,17 @@ fn types_that_are_huge_to_walk_are_cut_short() {
     assert_eq!(object.layout_changes("", section, &object, section), [""; 0]);
 }
 
+#[test]
+fn an_enum_that_repeats_a_name_is_the_same_as_itself() {
+    let mut bytes = fixture_bytes("layout_old");
+    while let Some(at) = bytes.windows(5).position(|name| name == b"LARGE") {
+        bytes[at..at + 5].copy_from_slice(b"SMALL");
+    }
+    let object = Object::parse(&bytes).unwrap();
+    let repeating = shape(&object, "renumbered");
+    assert_eq!(object.layout_changes("", repeating, &object, repeating), [""; 0]);
+}
+
 /// The parts of a file that are read, so that no mutation is wasted on DWARF.
 fn parts(bytes: &[u8]) -> Vec<Range<usize>> {
     let file = object::File::parse(bytes).unwrap();
