@@ -2,11 +2,16 @@
 
 #![no_main]
 
-use std::{env, fs, path::Path, sync::LazyLock};
+use std::{
+    env, fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
-use bpfapp_api::{Application, Bytecode, Definition, Fragment, Release, file::Guard, parse_value};
+use bpfapp_api::{Application, Bytecode, Definition, Fragment, Release, parse_value};
 use bpfapp_fuse::{Hook, Instruction, Member, Plan};
-use bpfapp_object::{Object, Shape};
+use bpfapp_object::{Object, Operations, Shape};
 
 /// Larger values only take longer.
 const MAX_VALUE_BYTES: u32 = 4096;
@@ -20,33 +25,52 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match env::var("BPFAPP_FUZ
     other => panic!("no such target: {other:?}"),
 });
 
-static OBJECTS: LazyLock<[Bytecode; 5]> = LazyLock::new(|| {
-    ["firewall", "counter", "latency", "signals", "tests/object/values"].map(|name| {
-        let path =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../target/ebpf/{name}.bpf.o"));
+static OBJECTS: LazyLock<Vec<Bytecode>> = LazyLock::new(|| {
+    let names = "tests/object/values firewall counter latency signals rust/filter tests/cgroup \
+        tests/kernel_hooks tests/mixed tests/probes tests/reporter tests/socket_hooks";
+    let read = |name| {
+        let path = in_target(&format!("ebpf/{name}.bpf.o"));
         Bytecode::parse(path.clone(), fs::read(path).unwrap()).unwrap()
-    })
+    };
+    names.split(' ').map(read).collect()
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));
 
-/// A NUL parts the drop-in from an override. What `apply` keeps of it must parse too.
+fn in_target(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target").join(path)
+}
+
+const LIST: &str = "fuzz/drop-in/list";
+
+fn only_the_list(file: &fs::File) -> io::Result<()> {
+    let is_list = file.metadata()?.ino() == fs::metadata(in_target(LIST))?.ino();
+    if is_list { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }
+}
+
+/// A NUL parts the drop-in from an override, and a 1 those from a file of entries, named `list`.
+/// What `apply` keeps of the drop-in must parse too.
 fn drop_in(bytes: &[u8]) {
-    let (text, kernel) = (String::from_utf8_lossy(bytes), Release::new("6.12.3-1+"));
-    let parse = |text: &str| Fragment::parse(Path::new("/absent/app.toml"), text);
-    let fragments = Vec::from_iter(text.split('\0').map(parse));
+    let mut parts = bytes.splitn(2, |byte| *byte == 1);
+    let (text, kernel) =
+        (String::from_utf8_lossy(parts.next().unwrap()), Release::new("6.12.3-1+"));
+    let list = in_target(LIST);
+    let _ = fs::remove_file(&list);
+    parts.for_each(|entries| fs::write(&list, entries).unwrap());
+    let parse = |text: &str| Fragment::parse(&list.with_file_name("app.toml"), text);
+    let mut fragments = Vec::from_iter(text.split('\0').map(parse));
     if let (Some(text), Ok(fragment)) = (text.split('\0').next(), &fragments[0])
-        && let Ok(Some(source)) = fragment.source(&kernel)
-        && let Err(fault) = parse(&fragment.relocate(text, Some((&source, "copy"))))
+        && let Ok(source) = fragment.source(&kernel)
+        && let Err(fault) = parse(&fragment.relocate(text, source.as_ref().map(|it| (it, "copy"))))
     {
         panic!("{fault}");
     }
+    fragments.insert(0, parse("bytecode = 'a.o'"));
     let Ok(definition) = Definition::merge(&"app".parse().unwrap(), fragments) else { return };
     let _ = definition.to_annotated_toml();
     let Ok(Some(source)) = definition.source(&kernel) else { return };
-    let no_files: Guard = |_| Err(std::io::ErrorKind::PermissionDenied.into());
     for bytecode in &*OBJECTS {
-        if let Ok(bound) = Application::bind(&definition, &source, bytecode, no_files) {
+        if let Ok(bound) = Application::bind(&definition, &source, bytecode, only_the_list) {
             parse(&bound.application.as_rolled_back()).unwrap();
             let record = serde_json::to_string(&bound.application).unwrap();
             assert_eq!(serde_json::from_str::<Application>(&record).unwrap(), bound.application);
@@ -63,15 +87,18 @@ fn shapes(object: &Object) -> impl Iterator<Item = Shape> {
 /// All that the daemon does with an object in its own process.
 fn object(bytes: &[u8]) {
     let Ok(object) = Object::parse(bytes) else { return };
-    for shape in shapes(&object) {
+    for (shape, other) in shapes(&object).zip(shapes(&object).skip(1).chain(shapes(&object))) {
         let _ = object.describe(shape);
-        object.layout_changes("", shape, &object, shape);
+        assert_eq!(object.layout_changes("", shape, &object, shape), [""; 0]);
+        object.layout_changes("", shape, &object, other);
         let value = Vec::from_iter(bytes.iter().cycle().take(shape.size as usize).copied());
+        object.decode_for_reading(shape, &value, &mut String::new());
         let _ = object.encode(shape, &decode(&object, shape, &value).unwrap_or_default());
     }
     let small = object.globals.iter().filter(|global| global.shape.size <= MAX_VALUE_BYTES);
     small.for_each(|global| drop(object.initial_value(global)));
     let programs = Vec::from_iter(object.programs.iter().map(|program| &*program.name));
+    let _ = Operations::read(bytes, &programs);
     let _ = bpfapp_object::programs_reached_from(bytes, &programs);
     let _ =
         bpfapp_object::weaken_unused_externs(&mut bytes.to_vec(), &programs[..programs.len() / 2]);
@@ -85,7 +112,7 @@ fn decode(object: &Object, shape: Shape, bytes: &[u8]) -> serde_json::Result<ser
 
 /// Whatever is typed, or is in a map, reads back as the same bytes.
 fn value(bytes: &[u8]) {
-    let (object, typed) = (&OBJECTS[4].object, parse_value(&String::from_utf8_lossy(bytes)));
+    let (object, typed) = (&OBJECTS[0].object, parse_value(&String::from_utf8_lossy(bytes)));
     for shape in shapes(object) {
         let mut raw = bytes.to_vec();
         raw.resize(shape.size as usize, 0);
@@ -126,13 +153,24 @@ fn fuser(bytes: &[u8]) {
     let hook = if bytes.len().is_multiple_of(2) { Hook::Xdp } else { Hook::Tc };
     let Ok(mut plan) = Plan::new(hook, members) else { return };
     loop {
-        (0..plan.segments().len()).for_each(|segment| drop(plan.link(segment)));
+        for segment in 0..plan.segments().len() {
+            // A plan checks that no jump or call leads outside its function.
+            let linked = Member { code: plan.link(segment).code, ..Member::default() };
+            Plan::new(hook, vec![linked]).unwrap();
+        }
         if plan.loosen(0).is_err() {
             return;
         }
     }
 }
 
+/// Mends the checksums of tar headers, which would turn away nearly every mutation.
 fn layer(bytes: &[u8]) {
-    let _ = bpfapp_image::unpack(bytes.into(), "title", &mut 0);
+    let mut layer = bytes.to_vec();
+    for header in layer.as_chunks_mut::<512>().0.iter_mut().filter(|it| it[257..262] == *b"ustar") {
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().copied().map(u32::from).sum();
+        header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
+    }
+    let _ = bpfapp_image::unpack(layer, "title", &mut 0);
 }
