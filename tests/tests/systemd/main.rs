@@ -8,6 +8,7 @@ mod machine;
 mod running {
     mod bus;
     mod by_unit;
+    mod clients;
     mod fail_closed;
     mod hardening;
     mod package;

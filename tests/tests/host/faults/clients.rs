@@ -1,24 +1,13 @@
 //! D-Bus clients that stall or flood.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    os::unix::net::UnixStream,
-    thread,
-    time::Duration,
-};
+use std::{thread, time::Duration};
 
 use bpfapp_api::bus::{MANAGER_PATH, SERVICE};
 use bpfapp_tests::{Hook::*, *};
 use zbus::{Message, message::Flags};
 
-/// A client that has been let in, and reads nothing from then on.
-fn deaf_client(rig: &Rig) -> UnixStream {
-    let mut stream = UnixStream::connect(rig.path("run/bpfapp/private")).unwrap();
-    stream.write_all(b"\0AUTH EXTERNAL 30\r\nBEGIN\r\n").unwrap();
-    let mut answer = String::new();
-    BufReader::new(&stream).read_line(&mut answer).unwrap();
-    assert!(answer.starts_with("OK"), "{answer}");
-    stream
+fn deaf_client(rig: &Rig) -> DeafClient {
+    DeafClient::connect(rig.path("run/bpfapp/private"))
 }
 
 fn a_flood_of_calls_costs_neither_memory_nor_others_their_turn(
@@ -36,9 +25,7 @@ fn a_flood_of_calls_costs_neither_memory_nor_others_their_turn(
     }
     let calls = call.build(&(Vec::<&str>::new(),)).unwrap().data().repeat(100);
     let mut flooder = deaf_client(&rig);
-    flooder.set_write_timeout(Some(Duration::from_secs(1))).unwrap();
-    let ender = flooder.try_clone().unwrap();
-    let flood = thread::spawn(move || (0..CALLS / 100).try_for_each(|_| flooder.write_all(&calls)));
+    flooder.flood(calls, CALLS / 100);
     for tag in 2..5 {
         rig.write_scratch("app.toml", App::guard(Xdp, "eth0").tag(tag));
         rig.ctl("apply app.toml").succeeds();
@@ -49,8 +36,7 @@ fn a_flood_of_calls_costs_neither_memory_nor_others_their_turn(
     assert!(grown < 20_000, "it grew by {grown} kB");
 
     let descriptors = rig.daemon().descriptors();
-    let _ = ender.shutdown(std::net::Shutdown::Both);
-    let _ = flood.join().unwrap();
+    drop(flooder);
     rig.status("app").is("ready");
     eventually("its connection is let go", || rig.daemon().descriptors() <= descriptors);
     traffic.had_no_gap();
