@@ -5,8 +5,12 @@
 #![expect(unsafe_code, reason = "neither libc nor nix wraps seccomp's notifications")]
 
 use std::{
+    collections::HashMap,
     fs,
-    os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+    os::{
+        fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
+        unix::fs::FileExt,
+    },
     sync::{Arc, Mutex, mpsc},
     thread,
 };
@@ -54,12 +58,19 @@ const BPF_COMMANDS: &[(u32, &str)] = &[
     (bpf::BPF_LINK_DETACH, "link_detach"),
 ];
 
+const NETLINK_REQUESTS: &[(u16, &str)] = &[
+    (libc::RTM_NEWQDISC, "qdisc_add"),
+    (libc::RTM_DELQDISC, "qdisc_delete"),
+    (libc::RTM_NEWTFILTER, "filter_put"),
+    (libc::RTM_DELTFILTER, "filter_delete"),
+];
+
 /// What happens at a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
     /// The daemon gets SIGKILL.
     Kill,
-    /// The call fails for want of space or memory. Those that only delete are left out.
+    /// The call fails for want of space or memory. Those that only delete a file are left out.
     Shortage,
     /// `ip` runs with these arguments, and then the call goes on.
     Ip(&'static str),
@@ -67,9 +78,12 @@ pub enum Mishap {
 
 #[derive(Default)]
 struct State {
-    /// How many steps are let through first.
-    armed: Option<(usize, Mishap, Process)>,
+    armed: Option<(Mishap, Process)>,
     tripped: Option<&'static str>,
+    /// How often each call has been made since it was armed.
+    made: HashMap<&'static str, usize>,
+    /// How often it has tripped at each call.
+    trips: HashMap<&'static str, usize>,
 }
 
 pub struct Tripwire {
@@ -99,18 +113,24 @@ impl Tripwire {
         take.recv().unwrap()
     }
 
-    pub fn arm(&self, step: usize, mishap: Mishap, daemon: Process) {
-        *self.state.lock().unwrap() = State { armed: Some((step, mishap, daemon)), tripped: None };
+    /// It trips at the first step where it has not tripped before. A step is "the third `pin`" and not
+    /// "the tenth call", or one that comes in some runs only would make it miss another.
+    pub fn arm(&self, mishap: Mishap, daemon: Process) {
+        let mut state = self.state.lock().unwrap();
+        state.made.clear();
+        state.armed = Some((mishap, daemon));
     }
 
     /// Returns the call at which it was tripped, if it was.
     pub fn disarm(&self) -> Option<&'static str> {
-        std::mem::take(&mut *self.state.lock().unwrap()).tripped
+        let mut state = self.state.lock().unwrap();
+        state.armed = None;
+        state.tripped.take()
     }
 }
 
 fn filter_this_thread() -> OwnedFd {
-    let others = [libc::SYS_bpf, libc::SYS_openat, libc::SYS_write];
+    let others = [libc::SYS_bpf, libc::SYS_sendto, libc::SYS_openat, libc::SYS_write];
     let calls = Vec::from_iter(FILE_CALLS.iter().map(|(number, _)| *number).chain(others));
     let instruction =
         |code: u32, jt: usize, k: u32| sock_filter { code: code as u16, jt: jt as u8, jf: 0, k };
@@ -153,17 +173,20 @@ fn answer_next(listener: &OwnedFd, state: &Mutex<State>) -> bool {
     let go_on = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
     let mut answer = seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: go_on };
     let mut state = state.lock().unwrap();
-    if let Some((left, mishap, daemon)) = state.armed
+    if let Some((mishap, daemon)) = state.armed
         && let Some(step) = step_of(&call)
         && !(mishap == Mishap::Shortage && ["unlink", "unlinkat", "rmdir"].contains(&step))
     {
-        state.armed = left.checked_sub(1).map(|left| (left, mishap, daemon));
-        if left == 0 {
-            state.tripped = Some(step);
-            let error = if c_long::from(call.data.nr) == libc::SYS_bpf {
-                libc::ENOMEM
-            } else {
-                libc::ENOSPC
+        let State { made, trips, .. } = &mut *state;
+        let (made, trips) = (made.entry(step).or_default(), trips.entry(step).or_default());
+        *made += 1;
+        if made > trips {
+            *trips += 1;
+            (state.armed, state.tripped) = (None, Some(step));
+            let error = match c_long::from(call.data.nr) {
+                libc::SYS_bpf => libc::ENOMEM,
+                libc::SYS_sendto => libc::ENOBUFS,
+                _ => libc::ENOSPC,
             };
             match mishap {
                 Mishap::Ip(arguments) => drop(crate::ip(arguments)),
@@ -185,6 +208,14 @@ fn step_of(call: &seccomp_notif) -> Option<&'static str> {
     match c_long::from(call.data.nr) {
         libc::SYS_bpf => {
             BPF_COMMANDS.iter().find(|it| u64::from(it.0) == arguments[0]).map(|it| it.1)
+        }
+        libc::SYS_sendto => {
+            let (memory, mut header) = (fs::File::open(format!("/proc/{}/mem", call.pid)), [0; 6]);
+            memory.ok()?.read_exact_at(&mut header, arguments[1]).ok()?;
+            // A netlink message starts with its own length, and then its type.
+            let is_netlink = header[..4] == (arguments[2] as u32).to_ne_bytes();
+            let kind = u16::from_ne_bytes([header[4], header[5]]);
+            NETLINK_REQUESTS.iter().find(|it| is_netlink && it.0 == kind).map(|it| it.1)
         }
         libc::SYS_openat => (arguments[2] & libc::O_CREAT as u64 != 0).then_some("create"),
         libc::SYS_write => {

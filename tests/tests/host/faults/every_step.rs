@@ -19,6 +19,8 @@ struct Change {
     after: Side,
     /// It shares eth0's two hooks, runs first and stamps 100.
     has_neighbour: bool,
+    /// The requests that it takes where there is no TCX.
+    clsact_steps: &'static [&'static str],
 }
 
 fn guard(interface: &str, tag: u8) -> App {
@@ -34,28 +36,30 @@ fn create() -> Change {
         before: side(None, &[], &[]),
         after: side(guard("eth0", 1), &[1, 1], &[]),
         has_neighbour: false,
+        clsact_steps: &["qdisc_add", "filter_put"],
     }
 }
 
 fn remove() -> Change {
-    let Change { before, after, has_neighbour } = create();
-    Change { before: after, after: before, has_neighbour }
+    let Change { before, after, has_neighbour, .. } = create();
+    Change { before: after, after: before, has_neighbour, clsact_steps: &["filter_delete"] }
 }
 
 fn upgrade() -> Change {
     let after = side(guard("eth0", 2).version("guard_v2"), &[2, 2], &[]);
-    Change { after, ..remove() }
+    Change { after, clsact_steps: &["filter_put"], ..remove() }
 }
 
 fn relink() -> Change {
-    Change { after: side(guard("eth*", 1), &[1, 1], &[1, 1]), ..remove() }
+    let (before, after) = (create().after, side(guard("eth*", 1), &[1, 1], &[1, 1]));
+    Change { before, after, ..create() }
 }
 
 fn chain() -> Change {
     let before = side(guard("eth0", 1), &[100, 1, 100, 1], &[]);
     let first =
         App::guard(Xdp, "eth0").with("priority = 1").link("guard_tc", Ingress.on("eth0")).tag(2);
-    Change { before, after: side(first, &[2, 100, 100, 2], &[]), has_neighbour: true }
+    Change { before, after: side(first, &[2, 100, 100, 2], &[]), has_neighbour: true, ..upgrade() }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -152,7 +156,15 @@ fn it_is_whole_after_a_mishap_at_any_step((change, way, mishap): (Change, Way, M
 
     let mut steps = Vec::new();
     loop {
-        tripwire.arm(steps.len(), mishap, rig.daemon());
+        // The daemon leaves its qdisc, and would never be seen to add one again.
+        for (name, _) in
+            ["eth0", "eth1"].iter().zip(change.before.trails).filter(|it| it.1.is_empty())
+        {
+            if tc(&format!("qdisc show dev {name}")).contains("clsact") {
+                tc(&format!("qdisc delete dev {name} clsact"));
+            }
+        }
+        tripwire.arm(mishap, rig.daemon());
         let outcome = scene.ask_for(&change.after, "after");
         let Some(step) = tripwire.disarm() else { break };
         let what = format!("after step {} ({step}), where {outcome}", steps.len());
@@ -197,6 +209,9 @@ fn it_is_whole_after_a_mishap_at_any_step((change, way, mishap): (Change, Way, M
         kinds.contains(&"fsync") && kinds.iter().any(|step| step.starts_with("link_")),
         "{steps:?}"
     );
+    if !kernel::has_tcx() {
+        assert!(change.clsact_steps.iter().all(|step| kinds.contains(step)), "{steps:?}");
+    }
     if let Some(traffic) = traffic {
         let seen = traffic.had_no_gap();
         let length = change.before.trails[0].len();
@@ -227,7 +242,7 @@ fn an_interface_that_goes_at_any_step_does_not_hold_back_a_change() {
         rig.run("app", guard("eth0", 1));
         ip("link add eth9 up type veth peer name peer9");
         rig.save("app", guard("eth[09]", 2));
-        tripwire.arm(step, Mishap::Ip("link delete eth9"), rig.daemon());
+        tripwire.arm(Mishap::Ip("link delete eth9"), rig.daemon());
         rig.reload();
         if tripwire.disarm().is_none() {
             return assert!(step > 20, "only {step} steps");
@@ -235,3 +250,34 @@ fn an_interface_that_goes_at_any_step_does_not_hold_back_a_change() {
         wires[0].until_trail(&[2, 2]);
     }
 }
+
+/// Ours is attached a second time, in front, before the first is let go.
+fn it_gets_in_front_again_after_a_mishap_at_any_step(mishap: Mishap) {
+    let Scene { rig, tripwire, wires, .. } = &Scene::new(Way::Save);
+    let wire = wires[0].at(Ingress);
+    rig.run("app", App::guard(Ingress, "eth0"));
+    let (pins, mut steps) = (rig.pins().len(), Vec::new());
+    loop {
+        tripwire.arm(mishap, rig.daemon());
+        let _foreign = Foreign::link_in_front(Ingress, "eth0");
+        rig.ctl("reload");
+        let Some(step) = tripwire.disarm() else { break };
+        steps.push(step);
+        assert!(wire.attachments().len() >= 2, "one is gone after {steps:?}");
+        if mishap == Mishap::Kill {
+            rig.start_daemon_behind(tripwire);
+        }
+        rig.ctl("reload").succeeds();
+        assert_eq!((wire.trail(), wire.blocks()), (vec![1, FOREIGN], true), "after {steps:?}");
+        let left = || (wire.attachments().len(), rig.pins().len());
+        eventually_equal(&format!("nothing has leaked after {steps:?}"), &(2, pins), left);
+    }
+    let expected: &[_] =
+        if kernel::has_tcx() { &["link_create"] } else { &["filter_put", "filter_delete"] };
+    assert!(expected.iter().all(|step| steps.contains(step)), "{steps:?}");
+}
+
+cases!(it_gets_in_front_again_after_a_mishap_at_any_step:
+    kill = Mishap::Kill,
+    shortage = Mishap::Shortage,
+);
