@@ -7,7 +7,10 @@ use std::{
     process::{Child, Command, ExitStatus, Stdio},
 };
 
-use nix::sys::signal::Signal;
+use nix::sys::{
+    signal::Signal,
+    socket::{getsockopt, sockopt::PeerCredentials},
+};
 
 use crate::{Process, command::without_network_settings, eventually, paths, sys};
 
@@ -23,7 +26,10 @@ impl Daemon {
         let mut daemon = Self(command.spawn().unwrap());
         eventually("the daemon's socket accepts", || {
             assert_eq!(daemon.exit_status(), None, "the daemon did not start");
-            UnixStream::connect(root.join("run/bpfapp/private")).is_ok()
+            // A worker that a killed daemon was just starting keeps the old socket open for a moment.
+            UnixStream::connect(root.join("run/bpfapp/private")).is_ok_and(|stream| {
+                getsockopt(&stream, PeerCredentials).unwrap().pid() == daemon.0.id().cast_signed()
+            })
         });
         daemon
     }

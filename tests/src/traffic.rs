@@ -7,10 +7,9 @@ use std::{
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread::{self, JoinHandle},
-    time::Duration,
 };
 
-use crate::{eventually, frame::Round};
+use crate::{eventually, frame::Round, wait::pause_in_traffic};
 
 /// A thread that sends a blocked frame and an allowed one, over and over.
 pub struct Traffic {
@@ -49,7 +48,7 @@ impl Traffic {
                 seen.lost += u64::from(marker.is_none());
                 seen.trails.extend(marker.map(|frame| frame.trail));
                 shared.rounds.fetch_add(1, Relaxed);
-                thread::sleep(Duration::from_micros(100));
+                thread::sleep(pause_in_traffic());
             }
             seen
         });

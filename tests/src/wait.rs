@@ -21,6 +21,11 @@ pub fn patience() -> Duration {
     Duration::from_secs(if is_emulated() { 150 } else { 30 })
 }
 
+/// Between frames of steady traffic. Each step of the daemon takes about as much longer in a guest.
+pub(crate) fn pause_in_traffic() -> Duration {
+    Duration::from_micros(if is_emulated() { 1500 } else { 100 })
+}
+
 /// Whether `condition` came true in time. Polls ever more slowly, to leave the processor to others.
 pub(crate) fn poll(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();

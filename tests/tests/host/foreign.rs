@@ -58,7 +58,7 @@ fn one_occupied_interface_does_not_keep_the_others_bare() {
     assert_eq!([eth0.trail(), eth1.trail()], [[FOREIGN], [1]]);
 }
 
-fn a_foreign_tcx_program_runs_after_ours_and_outlives_it(hook: Hook) {
+fn a_foreign_tc_program_runs_after_ours_and_outlives_it(hook: Hook) {
     let rig = Rig::start();
     let wire = Wire::new("eth0").at(hook);
     let _foreign = Foreign::link(hook, "eth0");
@@ -71,7 +71,7 @@ fn a_foreign_tcx_program_runs_after_ours_and_outlives_it(hook: Hook) {
     assert_eq!(wire.attachments(), theirs);
 }
 
-cases!(a_foreign_tcx_program_runs_after_ours_and_outlives_it: ingress = Ingress, egress = Egress);
+cases!(a_foreign_tc_program_runs_after_ours_and_outlives_it: ingress = Ingress, egress = Egress);
 
 #[test]
 fn foreign_pins_in_bpffs_are_left_alone() {
@@ -131,7 +131,7 @@ fn links_whose_pins_are_deleted_are_restored() {
 }
 
 #[test]
-fn a_tcx_program_put_in_front_does_not_keep_packets_from_ours() {
+fn a_tc_program_put_in_front_does_not_keep_packets_from_ours() {
     let rig = Rig::start_with("audit_interval = 0.2");
     let wire = Wire::new("eth0").at(Ingress);
     rig.run("app", App::guard(Ingress, "eth0"));

@@ -6,7 +6,8 @@ use bpfapp_tests::{Hook::*, *};
 fn a_trail_and_the_kernel_show_what_is_on_each_hook() {
     let _rig = Rig::without_daemon();
     let wire = Wire::new("eth0");
-    for (hook, mode) in [(Xdp, "native"), (Ingress, "tcx"), (Egress, "tcx")] {
+    let tc = if kernel::has_tcx() { "tcx" } else { "clsact" };
+    for (hook, mode) in [(Xdp, "native"), (Ingress, tc), (Egress, tc)] {
         let wire = wire.at(hook);
         let foreign = Foreign::link(hook, "eth0");
         let attachment = wire.attachment();

@@ -46,7 +46,12 @@ fn kconfig_externs_describe_this_kernel() {
 fn a_kfunc_is_called_also_in_a_chain_changed_after_a_restart() {
     let rig = Rig::start();
     let wire = Wire::new("eth0").with_frames_of(123);
-    rig.run("a", App::fixture("kfunc").link("measure", Ingress.on("eth0")));
+    let app = App::fixture("kfunc").link("measure", Ingress.on("eth0"));
+    if kernel::version() < (6, 2) {
+        rig.submit("a", app).is("failed").says(&["lacks the kfunc bpf_cast_to_kern_ctx"]);
+        return assert!(wire.at(Ingress).is_bare());
+    }
+    rig.run("a", app);
     assert_eq!(wire.trail(), [123]);
     rig.restart_daemon();
     rig.run("b", App::guard(Ingress, "eth0"));

@@ -1,7 +1,7 @@
 //! The daemon and its client against this machine's kernel.
 //!
-//! `hooks`, `chains` and `upgrade` also run on emulated kernels. They must not rely on timing, or on
-//! anything that Linux 6.1 lacks.
+//! They also run on emulated kernels. A time limit comes from `patience`, and a test of something that
+//! Linux 6.1 lacks asserts the refusal there.
 
 mod bad_input;
 mod bus;

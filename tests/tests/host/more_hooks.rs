@@ -10,6 +10,9 @@ use std::{
 
 use bpfapp_tests::*;
 
+const NETFILTER: (u32, u32) = (6, 4);
+const MULTI_UPROBES: (u32, u32) = (6, 6);
+
 fn call() {
     nix::unistd::getpgid(None).unwrap();
 }
@@ -38,9 +41,13 @@ fn datagram_arrives() -> bool {
     socket.send_to(b"x", socket.local_addr().unwrap()).is_ok() && socket.recv(&mut [0]).is_ok()
 }
 
-fn a_namespace_hook_rules_its_namespace((program, keys): (&str, &str)) {
+fn a_namespace_hook_rules_its_namespace((program, keys, since): (&str, &str, (u32, u32))) {
     let rig = Rig::start();
     ip("link set lo up");
+    let here = App::fixture("socket_hooks").link(program, keys.trim_start_matches(','));
+    if rig.refuses_before(since, &here) {
+        return;
+    }
     let app = App::fixture("socket_hooks").link(program, format!("netns = 'inner'{keys}"));
     rig.submit("app", app.clone().global("passes", 0)).is("waiting").says(&["inner"]);
     ip("netns add inner");
@@ -57,8 +64,8 @@ fn a_namespace_hook_rules_its_namespace((program, keys): (&str, &str)) {
 }
 
 cases!(a_namespace_hook_rules_its_namespace:
-    sk_lookup = ("on_lookup", ""),
-    netfilter = ("on_netfilter", ", family = 'ipv4', hook = 'input'"),
+    sk_lookup = ("on_lookup", "", (6, 1)),
+    netfilter = ("on_netfilter", ", family = 'ipv4', hook = 'input'", NETFILTER),
 );
 
 #[test]
@@ -85,6 +92,9 @@ fn a_sockmap_program_judges_its_sockets(program: &str) {
         sender.write(b"x").is_ok() && receiver.read(&mut [0]).is_ok()
     };
     let app = App::fixture("socket_hooks").link(program, "map = 'sockets'");
+    if rig.refuses_before((6, 10), &app) {
+        return;
+    }
     rig.run("app", app.clone().global("passes", 0));
     assert!(!arrives());
     rig.check_lifecycle(&app, None, || assert!(arrives()));
@@ -115,15 +125,21 @@ fn usdt_fires_at_each_site_with_its_arguments() {
 fn a_multi_uprobe_fires_in_each_function() {
     let rig = Rig::start();
     let (app, mut callee) = in_callee(&rig, "on_calls", "function = ['probed_*', 'probed_a']");
-    rig.check_lifecycle(&app, Some(2), || callee.call(1));
+    if !rig.refuses_before(MULTI_UPROBES, &app) {
+        rig.check_lifecycle(&app, Some(2), || callee.call(1));
+    }
 }
 
-fn a_unit_limits_it((program, keys): (&str, &str)) {
+fn a_unit_limits_it((program, keys, since): (&str, &str, (u32, u32))) {
     let (rig, slice) = (Rig::start(), Cgroup::slice());
     let unit = Cgroup::unique("web.service");
     let running = slice.child(&unit);
     let (app, mut callee) = in_callee(&rig, program, keys);
-    rig.run("app", app.with(format!("unit = '{unit}'")));
+    let app = app.with(format!("unit = '{unit}'"));
+    if rig.refuses_before(since, &app) {
+        return;
+    }
+    rig.run("app", app);
     callee.call(10);
     assert_eq!(rig.events("app").0, 0);
     running.add(callee.pid());
@@ -133,8 +149,8 @@ fn a_unit_limits_it((program, keys): (&str, &str)) {
 }
 
 cases!(a_unit_limits_it:
-    usdt = ("on_probe", "probe = 'callee:number'"),
-    multi_uprobe = ("on_calls", "function = 'probed_?'"),
+    usdt = ("on_probe", "probe = 'callee:number'", (6, 1)),
+    multi_uprobe = ("on_calls", "function = 'probed_?'", MULTI_UPROBES),
 );
 
 #[test]
@@ -201,6 +217,9 @@ fn netfilter_priorities(rig: &Rig, name: &str) -> Vec<i64> {
 #[test]
 fn an_upgraded_netfilter_program_keeps_its_priority() {
     let rig = Rig::start();
+    if rig.refuses_before(NETFILTER, &filter_at_ten()) {
+        return;
+    }
     rig.run("first", filter_at_ten());
     rig.run("second", filter_at_ten());
     rig.run("first", filter_at_ten().global("passes", 0));
@@ -210,6 +229,9 @@ fn an_upgraded_netfilter_program_keeps_its_priority() {
 #[test]
 fn a_detached_netfilter_link_is_restored_though_its_priority_is_taken() {
     let rig = Rig::start();
+    if rig.refuses_before(NETFILTER, &filter_at_ten()) {
+        return;
+    }
     rig.run("first", filter_at_ten());
     kernel::detach_link(kernel::links_of(rig.program_id("first", "on_netfilter"))[0]);
     rig.run("second", filter_at_ten());

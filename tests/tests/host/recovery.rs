@@ -234,6 +234,11 @@ with_each_damage!(a_lost_program_pin_reloads_that_program_only);
 fn a_lost_link_pin_is_attached_again(damage: Damage) {
     let scene = Scene::new();
     let ids = scene.rig.ids("app");
+    if !kernel::has_tcx() {
+        // A filter has no pin. It goes as the link would, and the damage is where the pin would be.
+        scene.wire.at(Ingress).detach();
+        fs::create_dir(scene.hook_directory(Ingress).join("link")).unwrap();
+    }
     for hook in [Xdp, Ingress] {
         scene.spoil(&scene.hook_directory(hook).join("link"), damage);
     }
