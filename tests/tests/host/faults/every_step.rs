@@ -256,6 +256,10 @@ fn it_gets_in_front_again_after_a_mishap_at_any_step(mishap: Mishap) {
     let Scene { rig, tripwire, wires, .. } = &Scene::new(Way::Save);
     let wire = wires[0].at(Ingress);
     rig.run("app", App::guard(Ingress, "eth0"));
+    // TCX takes a program once, so from the first move on it may run in a chain, which has a pin.
+    let first = Foreign::link_in_front(Ingress, "eth0");
+    rig.ctl("reload").succeeds();
+    drop(first);
     let (pins, mut steps) = (rig.pins().len(), Vec::new());
     loop {
         tripwire.arm(mishap, rig.daemon());
@@ -269,7 +273,7 @@ fn it_gets_in_front_again_after_a_mishap_at_any_step(mishap: Mishap) {
         }
         rig.ctl("reload").succeeds();
         assert_eq!((wire.trail(), wire.blocks()), (vec![1, FOREIGN], true), "after {steps:?}");
-        let left = || (wire.attachments().len(), rig.pins().len());
+        let left = || (wire.attachments().len(), rig.pins().len().max(pins));
         eventually_equal(&format!("nothing has leaked after {steps:?}"), &(2, pins), left);
     }
     let expected: &[_] =
