@@ -60,32 +60,45 @@ impl Batch {
         );
     }
 
-    /// The process that would run the commands so far.
-    pub fn take_command(&mut self) -> Result<Command> {
-        let commands = std::mem::take(&mut self.commands);
-        let mut bpftool = Command::new("bpftool");
-        // A lone command needs no batch, which in 7.5 reports a false error after `autoattach`.
-        match commands.lines().count() {
-            1 => bpftool.args(commands.split_whitespace()),
-            _ => bpftool.args(["batch", "file"]).arg(sandbox::file(commands)?),
-        };
-        Ok(bpftool)
+    /// Runs the commands so far in one process, and returns the milliseconds they took.
+    pub fn time(&mut self) -> Result<f64> {
+        self.time_by(usize::MAX)
     }
 
-    /// Runs the commands so far, and returns the milliseconds they took.
-    pub fn time(&mut self) -> Result<f64> {
-        let mut command = self.take_command()?;
-        milliseconds(|| process::run(&mut command).map(drop))
+    /// The same with a process for every so many commands.
+    pub fn time_by(&mut self, per_process: usize) -> Result<f64> {
+        let commands = std::mem::take(&mut self.commands);
+        let commands = Vec::from_iter(commands.lines());
+        let mut processes = Vec::new();
+        for share in commands.chunks(per_process) {
+            let mut bpftool = Command::new("bpftool");
+            // A lone command needs no batch, which in 7.5 reports a false error after `autoattach`.
+            match share {
+                [command] => bpftool.args(command.split_whitespace()),
+                _ => bpftool.args(["batch", "file"]).arg(sandbox::file(share.join("\n") + "\n")?),
+            };
+            processes.push(bpftool);
+        }
+        milliseconds(|| processes.iter_mut().try_for_each(|it| process::run(it).map(drop)))
     }
 }
 
 /// The milliseconds to load an object and attach it to each of so many new interfaces.
 pub fn time_attach(object: &[u8], hook: Hook, interfaces: usize) -> Result<f64> {
+    time_attach_by(object, hook, interfaces, usize::MAX)
+}
+
+pub fn time_attach_by(
+    object: &[u8],
+    hook: Hook,
+    interfaces: usize,
+    per_process: usize,
+) -> Result<f64> {
     let _interfaces = sandbox::Interfaces::at_least(interfaces)?;
     let mut batch = Batch::new()?;
     let program = batch.load(&sandbox::unseen_object(object)?, "");
     (0..interfaces).for_each(|interface| batch.attach(&program, hook, interface));
-    let time = batch.time()?;
+    let time = batch.time_by(per_process)?;
     hook.expect_programs(interfaces)?;
     Ok(time)
 }

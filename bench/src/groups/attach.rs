@@ -21,7 +21,8 @@ type Way<'a> = &'a dyn Fn(&DropIn) -> Result<f64>;
 pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     let mut table = Table::new(
         "Load and attach one program",
-        "The baseline is one bpftool process. Each round has a new interface, and an object \
+        "The baseline is one bpftool process that does all; two commands are `bpftool prog load` and \
+         then `bpftool net attach`. Each round has a new interface, and an object \
          that the daemon has not seen. D-Bus calls use a held connection. The worker is running \
          unless the row says that it is cold.",
     );
@@ -41,8 +42,9 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
 
     let object = sandbox::read_object("counter_tc")?;
     let tcx = |way: Way| on_interface(daemon, &object, Hook::Tcx, way);
-    let [baseline, bus, ctl, saved, cold] = sampler.medians([
+    let [baseline, as_typed, bus, ctl, saved, cold] = sampler.medians([
         &|| bpftool::time_attach(&object, Hook::Tcx, 1),
+        &|| bpftool::time_attach_by(&object, Hook::Tcx, 1, 1),
         &|| tcx(&by_bus),
         &|| tcx(&by_ctl),
         &|| tcx(&by_saving),
@@ -50,6 +52,8 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     ])?;
     table.compare("TCX, over D-Bus", "ms", bus, baseline, Some(0.5));
     table.compare("TCX, by `bpfappctl`", "ms", ctl, baseline, Some(1.0));
+    table.compare("TCX, over D-Bus, against two commands", "ms", bus, as_typed, None);
+    table.compare("TCX, by `bpfappctl`, against two commands", "ms", ctl, as_typed, None);
     table.compare("TCX, by saving a file", "ms", saved, baseline, None);
     table.compare("TCX, over D-Bus, cold worker", "ms", cold, baseline, Some(2.0));
 

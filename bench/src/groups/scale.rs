@@ -6,7 +6,6 @@ use crate::{
     bpftool::{self, Batch},
     daemon::{Daemon, DropIn},
     kernel::Hook,
-    process,
     sampling::{Sampler, milliseconds},
     sandbox::{self, Interfaces},
     table::Table,
@@ -23,12 +22,14 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     );
     let object = sandbox::read_object("counter_tc")?;
 
-    let [ours, baseline, unbatched] = sampler.medians([
+    let [ours, baseline, unbatched, as_typed] = sampler.medians([
         &|| bring_up(daemon, &one_for_each(&object, COUNT)?),
-        &|| one_for_each_by_bpftool(&object, COUNT),
+        &|| one_for_each_by_bpftool(&object, usize::MAX),
+        &|| one_for_each_by_bpftool(&object, 2),
         &|| one_for_each_by_bpftool(&object, 1),
     ])?;
     table.compare("100 TCX applications, one on each", "ms", ours, unbatched, Some(0.25));
+    table.compare("the same, against two commands for each", "ms", ours, as_typed, None);
     table.compare("the same, against one `bpftool batch`", "ms", ours, baseline, None);
 
     let [ours, baseline] = sampler.medians([
@@ -74,17 +75,11 @@ fn one_for_each_by_bpftool(object: &[u8], per_process: usize) -> Result<f64> {
     let _interfaces = Interfaces::at_least(COUNT)?;
     let object = sandbox::unseen_object(object)?;
     let mut batch = Batch::new()?;
-    let mut processes = Vec::new();
     for interface in 0..COUNT {
         let program = batch.load(&object, "");
         batch.attach(&program, Hook::Tcx, interface);
-        if (interface + 1) % per_process == 0 {
-            processes.push(batch.take_command()?);
-        }
     }
-    let time = milliseconds(|| {
-        processes.iter_mut().try_for_each(|command| process::run(command).map(drop))
-    })?;
+    let time = batch.time_by(per_process)?;
     Hook::Tcx.expect_programs(COUNT)?;
     Ok(time)
 }

@@ -34,11 +34,13 @@ impl Context {
     }
 
     pub fn observe_all(&self, entries: &[Arc<Entry>]) -> Vec<Status> {
-        let observe = |share: &[Arc<Entry>]| share.iter().map(|it| self.observe(it)).collect::<Vec<_>>();
+        let observe =
+            |share: &[Arc<Entry>]| share.iter().map(|it| self.observe(it)).collect::<Vec<_>>();
         let size = entries.len().div_ceil(self.workers.processors).max(STATUSES_FOR_A_THREAD);
         let (ours, others) = entries.split_at(size.min(entries.len()));
         thread::scope(|scope| {
-            let start = |share| (share, thread::Builder::new().spawn_scoped(scope, move || observe(share)));
+            let start =
+                |share| (share, thread::Builder::new().spawn_scoped(scope, move || observe(share)));
             let helpers = Vec::from_iter(others.chunks(size).map(start));
             let mut statuses = observe(ours);
             for (share, helper) in helpers {

@@ -108,7 +108,7 @@ impl Chains {
     /// Forgets the chains that have gone, and unpins all but `in_use`. No hook may change meanwhile.
     pub fn tidy(&self, in_use: impl Iterator<Item = Description>) {
         let mut loaded = self.loaded.lock();
-        loaded.retain(|_, slot| slot.lock().strong_count() > 0);
+        loaded.retain(|_, slot| is_in_use(slot));
         loaded.shrink_to_fit();
         let in_use: std::collections::HashSet<std::ffi::OsString> =
             in_use.map(|chain| chain.number.to_string().into()).collect();
@@ -118,8 +118,17 @@ impl Chains {
     fn slot(&self, members: &[Member]) -> Arc<Mutex<Weak<Chain>>> {
         let key =
             members.iter().map(|member| (member.blueprint, member.proceed_on.clone())).collect();
-        self.loaded.lock().entry(key).or_default().clone()
+        let mut loaded = self.loaded.lock();
+        // A run of upgrades leaves no pause for tidying, so the table is pruned before it would grow.
+        if loaded.len() == loaded.capacity() {
+            loaded.retain(|_, slot| is_in_use(slot));
+        }
+        loaded.entry(key).or_default().clone()
     }
+}
+
+fn is_in_use(slot: &Arc<Mutex<Weak<Chain>>>) -> bool {
+    Arc::strong_count(slot) > 1 || slot.lock().strong_count() > 0
 }
 
 fn load(
