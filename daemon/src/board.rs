@@ -8,7 +8,7 @@ use bpfapp_api::{
     status::{LinkState, State, Status},
 };
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
+use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     version::Version,
 };
 
-/// How many changes a listener may fall behind.
+/// How many changes a listener may fall behind before it is cut off.
 const BACKLOG: usize = 4096;
 
 #[derive(Clone)]
@@ -56,22 +56,23 @@ impl Entry {
     }
 }
 
+#[derive(Default)]
 pub struct Board {
     entries: Mutex<BTreeMap<Name, Arc<Entry>>>,
-    changes: Mutex<Option<broadcast::Sender<Change>>>,
+    listeners: Mutex<Vec<mpsc::Sender<Change>>>,
 }
 
 impl Board {
-    pub fn new() -> Self {
-        Self { entries: Mutex::default(), changes: Mutex::default() }
-    }
-
-    pub fn listen(&self) -> broadcast::Receiver<Change> {
-        self.changes.lock().get_or_insert_with(|| broadcast::Sender::new(BACKLOG)).subscribe()
+    pub fn listen(&self) -> mpsc::Receiver<Change> {
+        let (sender, receiver) = mpsc::channel(BACKLOG);
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|listener| !listener.is_closed());
+        listeners.push(sender);
+        receiver
     }
 
     pub fn listeners(&self) -> usize {
-        self.changes.lock().as_ref().map_or(0, broadcast::Sender::receiver_count)
+        self.listeners.lock().iter().filter(|listener| !listener.is_closed()).count()
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Entry>> {
@@ -125,9 +126,7 @@ impl Board {
     }
 
     fn send(&self, change: Change) {
-        if let Some(changes) = &*self.changes.lock() {
-            let _ = changes.send(change);
-        }
+        self.listeners.lock().retain(|listener| listener.try_send(change.clone()).is_ok());
     }
 }
 

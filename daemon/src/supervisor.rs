@@ -30,8 +30,10 @@ const LONGEST_UNTIDY: Duration = Duration::from_secs(10);
 const BUSY: Duration = Duration::from_millis(50);
 /// So many passes start at once. More would only contend for the processors and the heap.
 const MOST_YOUNG_PASSES: usize = 12;
-/// A pass that is older is waiting for something, and holds up no other.
+/// A pass that is older is waiting for something, and holds up no other. While passes keep ending, it
+/// is more likely waiting for its turn at the processors, and stays young for longer.
 const YOUNG: Duration = Duration::from_millis(20);
+const YOUNG_IN_A_CROWD: Duration = Duration::from_millis(100);
 
 struct Slot {
     entry: Arc<Entry>,
@@ -51,8 +53,9 @@ pub struct Supervisor {
     passes: JoinSet<Box<App>>,
     /// The applications that may have a job to start.
     waiting: VecDeque<Name>,
-    /// The young passes, oldest first, each with the time at which it stops being so.
+    /// The young passes, oldest first, each with the time at which it started.
     young: VecDeque<(Instant, Name)>,
+    last_end: Instant,
     timers: BTreeSet<(Instant, Name)>,
     /// When the first and the last pass since the last tidying ended.
     untidy: Option<(Instant, Instant)>,
@@ -73,15 +76,29 @@ impl Supervisor {
         }
         names.extend(adopted_hooks.keys().cloned().chain(owners_of_copies(&context.paths)));
         let (slots, passes, waiting, young, timers) = Default::default();
-        let untidy = Some((Instant::now(), Instant::now()));
-        (Self { context, slots, adopted_hooks, passes, waiting, young, timers, untidy }, names)
+        let last_end = Instant::now();
+        let untidy = Some((last_end, last_end));
+        (
+            Self {
+                context,
+                slots,
+                adopted_hooks,
+                passes,
+                waiting,
+                young,
+                last_end,
+                timers,
+                untidy,
+            },
+            names,
+        )
     }
 
     pub async fn run(mut self, mut jobs: UnboundedReceiver<Job>) {
         let mut arrived = Vec::new();
         loop {
             self.start_waiting();
-            let next_turn = self.waiting.front().and(self.young.front()).map(|(until, _)| *until);
+            let next_turn = self.waiting.front().and(self.next_to_age());
             let next_timer = self.timers.first().map(|(at, _)| *at);
             let tidy_at =
                 self.untidy.map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
@@ -145,9 +162,17 @@ impl Supervisor {
         slot.queue.push_back(job);
     }
 
+    /// When the oldest young pass stops being so.
+    fn next_to_age(&self) -> Option<Instant> {
+        let start = self.young.front()?.0;
+        Some((start.max(self.last_end) + YOUNG).min(start + YOUNG_IN_A_CROWD))
+    }
+
     fn start_waiting(&mut self) {
         let now = Instant::now();
-        self.young.retain(|(until, _)| *until > now);
+        while self.next_to_age().is_some_and(|at| at <= now) {
+            self.young.pop_front();
+        }
         let mut starting = Vec::new();
         while self.young.len() < MOST_YOUNG_PASSES
             && let Some(name) = self.waiting.pop_front()
@@ -157,7 +182,7 @@ impl Supervisor {
                 .get(&name)
                 .is_some_and(|slot| slot.app.is_some() && !slot.queue.is_empty());
             if can_start && self.young.iter().all(|(_, young)| *young != name) {
-                self.young.push_back((now + YOUNG, name.clone()));
+                self.young.push_back((now, name.clone()));
                 // All are announced before any starts, so that the hooks expect them together.
                 starting.push((name, self.context.hooks.expect_pass()));
             }
@@ -212,6 +237,7 @@ impl Supervisor {
         }
         self.timers.extend(slot.due.map(|due| (due, name.clone())));
         let now = Instant::now();
+        self.last_end = now;
         self.untidy = Some((self.untidy.map_or(now, |(first, _)| first), now));
         if app.is_gone() && slot.queue.is_empty() {
             app.stop_following();

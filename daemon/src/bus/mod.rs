@@ -18,7 +18,7 @@ use manager::Manager;
 pub use pulling::LatestCalls;
 use tokio::{
     net::{UnixListener, UnixStream},
-    sync::broadcast::Receiver,
+    sync::mpsc::Receiver,
 };
 use tracing::warn;
 use zbus::{Connection, Guid, MessageStream, connection::Builder};
@@ -92,7 +92,7 @@ async fn signal_changes(
             application::list_object(&connection, &entry.name, context).await?;
         }
         // A client that falls too far behind is cut off: it could not tell what it had missed.
-        while let Ok(change) = changes.recv().await {
+        while let Some(change) = changes.recv().await {
             application::announce(&connection, change, context).await?;
         }
         Ok(())

@@ -67,7 +67,7 @@ impl Context {
             latest_calls: LatestCalls::default(),
             pulls: Pulls::default(),
             kernel: Release::running().map_err(std::io::Error::other)?,
-            board: Board::new(),
+            board: Board::default(),
             records: Records::default(),
             metrics: Listener::default(),
             activity: RwLock::default(),

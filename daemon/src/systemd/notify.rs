@@ -38,7 +38,7 @@ pub async fn keep_informed(board: &Board) -> ! {
         loop {
             let _ = changes.recv().await;
             sleep(GATHER).await;
-            changes = changes.resubscribe();
+            changes = board.listen();
             let _ = notify(&[NotifyState::Status(&status_line(board))]);
         }
     };
