@@ -105,7 +105,8 @@ fn describe_run(rounds: u16) -> Result<String> {
     let build = if cfg!(debug_assertions) { "debug" } else { "release" };
     Ok(format!(
         "{processor}, {cores} cores, Linux {}, {}, {build} build. Medians of {rounds} interleaved \
-         rounds, with state on tmpfs. A ratio is bpfapp's figure over the baseline's.",
+         rounds, or where an XDP hook changes, means of four times as many. \
+         State is on tmpfs. A ratio is bpfapp's figure over the baseline's.",
         kernel.trim(),
         bpftool::version()?,
     ))

@@ -21,8 +21,19 @@ impl Sampler {
         Self { rounds }
     }
 
-    /// Each contender's median. They take turns at going first, and the first round is discarded.
     pub fn medians<const N: usize>(self, contenders: [Contender; N]) -> Result<[f64; N]> {
+        Ok(self.samples(contenders)?.map(median))
+    }
+
+    /// For a change to an XDP hook, which waits for one grace period of the kernel's or for two. Either is
+    /// as likely, so a median would be a toss of a coin, and a mean needs more rounds.
+    pub fn means<const N: usize>(self, contenders: [Contender; N]) -> Result<[f64; N]> {
+        let samples = Self::new(4 * self.rounds).samples(contenders)?;
+        Ok(samples.map(|samples| samples.iter().sum::<f64>() / samples.len() as f64))
+    }
+
+    /// The contenders take turns at going first, and the first round is discarded.
+    fn samples<const N: usize>(self, contenders: [Contender; N]) -> Result<[Vec<f64>; N]> {
         let mut samples = [const { Vec::new() }; N];
         for round in 0..=self.rounds {
             for turn in (0..N).map(|place| (place + round) % N) {
@@ -32,7 +43,7 @@ impl Sampler {
                 }
             }
         }
-        Ok(samples.map(median))
+        Ok(samples)
     }
 }
 

@@ -58,7 +58,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     table.compare("TCX, over D-Bus, cold worker", "ms", cold, baseline, Some(2.0));
 
     let object = sandbox::read_object("counter")?;
-    let [baseline, bus, ctl] = sampler.medians([
+    let [baseline, bus, ctl] = sampler.means([
         &|| bpftool::time_attach(&object, Hook::Xdp, 1),
         &|| on_interface(daemon, &object, Hook::Xdp, &by_bus),
         &|| on_interface(daemon, &object, Hook::Xdp, &by_ctl),

@@ -20,7 +20,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
          is its time to load and attach one program.",
     );
     let object = sandbox::read_object("counter")?;
-    let [baseline, ten, eleventh, last] = sampler.medians([
+    let [baseline, ten, eleventh, last] = sampler.means([
         &|| bpftool::time_attach(&object, Hook::Xdp, 1),
         &|| bring_up(daemon, 10),
         &|| add_one(daemon, 10),

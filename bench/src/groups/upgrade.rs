@@ -40,7 +40,7 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     let (xdp, tcx) = (sandbox::read_object("counter")?, sandbox::read_object("counter_tc")?);
     let tally = Tally::default();
     let (by_bus, by_ctl) = (Daemon::time_bus_apply, Daemon::time_ctl_apply);
-    let [bus, ctl, baseline, on_tcx] = sampler.medians([
+    let [bus, ctl, baseline, on_tcx] = sampler.means([
         &|| by_daemon(daemon, by_bus, &xdp, Hook::Xdp, &tally),
         &|| by_daemon(daemon, by_ctl, &xdp, Hook::Xdp, &tally),
         &|| by_bpftool(&xdp),
