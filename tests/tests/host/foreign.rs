@@ -138,5 +138,5 @@ fn a_tc_program_put_in_front_does_not_keep_packets_from_ours() {
     let _foreign = Foreign::link_in_front(Ingress, "eth0");
     wire.until_trail(&[1, FOREIGN]);
     assert!(wire.blocks());
-    assert_eq!(wire.attachments().len(), 2);
+    eventually_equal("ours has left its old place", &2, || wire.attachments().len());
 }
