@@ -34,6 +34,8 @@ fn a_map_is_made_with_no_edit_once_the_memory_is_back() {
     let (daemon, traffic, ballast) = (rig.daemon(), wire.traffic(), rig.scratch("ballast"));
     fs::write(slice.path().with_file_name("cgroup.subtree_control"), "+memory").unwrap();
     fs::write(slice.path().join("memory.max"), "160M").unwrap();
+    // Each attempt fills the cgroup for a moment, and the kernel would kill whoever allocates then.
+    fs::write(format!("/proc/{}/oom_score_adj", daemon.0), "-1000").unwrap();
     slice.add(daemon.0);
     assert!(slice.can(&format!("fallocate --length 120M {ballast:?}")));
 
