@@ -46,7 +46,7 @@ pub use link::{
 };
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;
-pub use paths::Paths;
+pub use paths::{Paths, pin_name};
 pub use reference::{Reference, Registry};
 pub use schema::schema;
 pub use search::{Listing, application_of, is_drop_in, list_names};

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    fmt::Write,
+    path::{Path, PathBuf},
+};
 
 use crate::Name;
 
@@ -78,6 +81,16 @@ impl Paths {
     pub fn bpffs(&self) -> PathBuf {
         self.root.join("sys/fs/bpf")
     }
+
+    /// Our directory in bpffs.
+    pub fn pins(&self) -> PathBuf {
+        self.bpffs().join("bpfapp")
+    }
+
+    /// The pins of the version that runs.
+    pub fn pins_of(&self, name: &Name) -> PathBuf {
+        self.pins().join("apps").join(pin_name(name))
+    }
 }
 
 impl Name {
@@ -90,4 +103,17 @@ impl Name {
     pub fn overrides_in(&self, directory: &Path) -> PathBuf {
         directory.join(format!("{self}.d"))
     }
+}
+
+/// bpffs allows no dot in a name, and an object may name its parts as it likes.
+pub fn pin_name(name: &str) -> String {
+    let mut escaped = String::with_capacity(name.len());
+    for byte in name.bytes() {
+        if byte.is_ascii_alphanumeric() || b"_-@".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            let _ = write!(escaped, "%{byte:02x}");
+        }
+    }
+    escaped
 }

@@ -1,12 +1,12 @@
 //! Our directory in bpffs.
 
 use std::{
-    fmt::Write,
     fs, io,
     os::fd::{AsFd, AsRawFd, OwnedFd},
     path::{Path, PathBuf},
 };
 
+pub use bpfapp_api::pin_name as escape;
 use bpfapp_api::{Name, Paths};
 use bpfapp_loader::note;
 use libbpf_rs::MapInfo;
@@ -14,12 +14,13 @@ use libbpf_rs::MapInfo;
 use crate::disk::{names_in, remove_tree};
 
 pub struct Pins {
+    paths: Paths,
     root: PathBuf,
 }
 
 impl Pins {
     pub fn new(paths: &Paths) -> Self {
-        Self { root: paths.bpffs().join("bpfapp") }
+        Self { paths: paths.clone(), root: paths.pins() }
     }
 
     pub fn root(&self) -> &Path {
@@ -28,7 +29,7 @@ impl Pins {
 
     /// The version that runs.
     pub fn current(&self, name: &Name) -> PathBuf {
-        self.root.join("apps").join(escape(name))
+        self.paths.pins_of(name)
     }
 
     /// The version that is on its way in, or out.
@@ -57,19 +58,6 @@ impl Pins {
         let pinned = ["apps", "staging"].map(|directory| names_in(&self.root.join(directory)));
         pinned.into_iter().flatten().filter_map(|entry| unescape(&entry)?.parse().ok())
     }
-}
-
-/// bpffs allows no dot in a name, and an object may name its parts as it likes.
-pub fn escape(name: &str) -> String {
-    let mut escaped = String::with_capacity(name.len());
-    for byte in name.bytes() {
-        if byte.is_ascii_alphanumeric() || b"_-@".contains(&byte) {
-            escaped.push(byte.into());
-        } else {
-            let _ = write!(escaped, "%{byte:02x}");
-        }
-    }
-    escaped
 }
 
 pub fn unescape(escaped: &str) -> Option<String> {

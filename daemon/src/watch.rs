@@ -12,7 +12,7 @@ use std::{
 use bpfapp_api::{Name, application_of, is_drop_in};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use parking_lot::Mutex;
-use tracing::warn;
+use tracing::{field::display, warn};
 
 const MAX_LINKS_FOLLOWED: usize = 40;
 
@@ -135,7 +135,13 @@ impl Watcher {
                     followed.insert((descriptor, entry));
                 }
                 Err(nix::Error::ENOENT | nix::Error::ENOTDIR | nix::Error::ELOOP) => {}
-                Err(error) => warn!("cannot watch {}: {error}", directory.display()),
+                Err(error) => {
+                    let bpfapp = match owner {
+                        Owner::Files(name) | Owner::Targets(name) => Some(display(name)),
+                        _ => None,
+                    };
+                    warn!(bpfapp, "cannot watch {}: {error}", directory.display());
+                }
             }
         }
         let before = table.owners.remove(owner).unwrap_or_default();

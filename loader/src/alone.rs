@@ -35,8 +35,12 @@ pub fn load(
     let (functions, lines) = (&Vec::from_iter(functions), &Vec::from_iter(lines));
     let definition = ProgramDefinition { code: &linked.code, functions, lines, ..*program };
     match bpf::load_program(&definition, None) {
+        // Only the log tells a lack of memory from a program that is too complex.
         Err(error) if Cause::of(&error) == Cause::Transient => {
-            verifier::load(subject, &definition).map(Some)
+            match verifier::load(subject, &definition) {
+                Err(error) if error.cause == Cause::Transient => Err(error),
+                loaded => Ok(loaded.ok()),
+            }
         }
         loaded => Ok(loaded.ok()),
     }

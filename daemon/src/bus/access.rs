@@ -8,6 +8,7 @@ use bpfapp_api::{
     file::{MAX_DROP_IN_BYTES, check_size},
 };
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use zbus::{
     Connection,
     fdo::DBusProxy,
@@ -18,6 +19,10 @@ use zbus_polkit::policykit1::{AuthorityProxy, CheckAuthorizationFlags, Subject};
 /// A second connection to the system bus, for our own questions. On the first, their answers could be
 /// stuck behind the calls that wait for them.
 pub static FOR_QUESTIONS: Mutex<Option<Connection>> = Mutex::new(None);
+
+/// The bus lets a connection await 128 answers. They are shared out so that root never waits for polkit.
+static QUESTIONS_TO_BUS: Semaphore = Semaphore::const_new(32);
+static QUESTIONS_TO_POLKIT: Semaphore = Semaphore::const_new(64);
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -92,10 +97,15 @@ impl Caller<'_> {
             self.header.sender().ok_or_else(|| anyhow::anyhow!("the call has no sender"))?;
         let bus =
             &FOR_QUESTIONS.lock().clone().ok_or_else(|| anyhow::anyhow!("the bus has gone"))?;
+        let turn = QUESTIONS_TO_BUS.acquire().await?;
+        let user =
+            DBusProxy::new(bus).await?.get_connection_unix_user(sender.clone().into()).await?;
+        drop(turn);
         // Root needs no polkit, which may not be installed.
-        if DBusProxy::new(bus).await?.get_connection_unix_user(sender.clone().into()).await? == 0 {
+        if user == 0 {
             return Ok(true);
         }
+        let _turn = QUESTIONS_TO_POLKIT.acquire().await?;
         let subject = Subject::new_for_message_header(self.header)?;
         let flags = match interactive {
             true => CheckAuthorizationFlags::ALLOW_USER_INTERACTION,

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use bpfapp_api::{bus::Error, status::Status};
+use tokio::sync::Semaphore;
 
 use super::access::Caller;
 use crate::{app::no_such_application, commands::off_thread, context::Context};
 
 const MAX_NAMES: usize = 4096;
+
+/// Each reading takes a thread, of which a flood of calls must not start hundreds.
+static READINGS: Semaphore = Semaphore::const_new(16);
 
 /// A fault's message may quote the drop-in. There is no caller for a signal, which all can see.
 pub async fn as_seen_by(caller: Option<Caller<'_>>, status: Status) -> Status {
@@ -29,6 +33,7 @@ pub async fn statuses(context: &Arc<Context>, names: Vec<String>) -> Result<Vec<
         .iter()
         .try_for_each(|name| name.parse::<bpfapp_api::Name>().map(drop))
         .map_err(Error::InvalidArgument)?;
+    let _turn = READINGS.acquire().await;
     off_thread(context, move |context| {
         context.catch_up();
         let named =

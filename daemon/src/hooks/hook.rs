@@ -130,7 +130,12 @@ impl Hook {
         };
         let (program, chain) = match &members[..] {
             [alone] if self.id.hook == NetworkHook::Xdp => (alone.program_id, None),
-            [alone] if alone.is_chain_of_one && is_usable(alone.program_id) => {
+            // A chain does not keep its members loaded, so the program may have gone with its pin.
+            [alone]
+                if alone.is_chain_of_one
+                    && is_usable(alone.program_id)
+                    && bpf::program_by_id(alone.program_id).is_ok() =>
+            {
                 (alone.program_id, None)
             }
             _ => {

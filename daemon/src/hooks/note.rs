@@ -76,3 +76,19 @@ impl Note {
         crate::disk::sweep(directory, |name| name == "link" || *name == *ours);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_notes_of_format_1_open() {
+        let pinned = r#"{"format":1,"program":9,"way":"tcx","netns":null,"members":[{"application":"a",
+            "program":"p","program_id":7,"image":8,"maps":{"m":6},"frags":false,"priority":1000,
+            "proceed_on":[-1,0,3],"mode":null,"primary":false}],
+            "chain":{"number":0,"program":9,"segments":null,"inlined":[true]}}"#;
+        let Note { members, chain, .. } = serde_json::from_str(pinned).unwrap();
+        assert_eq!((members[0].blueprint, members[0].is_chain_of_one), (8, false));
+        assert_eq!(chain.unwrap().program, 9);
+    }
+}

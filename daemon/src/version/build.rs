@@ -1,6 +1,6 @@
 //! Building a version in its staging directory, beside the one that runs.
 
-use std::{collections::BTreeMap, fs, io, path::PathBuf};
+use std::{collections::BTreeMap, fs, io, panic::resume_unwind, path::PathBuf, thread};
 
 use bpfapp_api::{Bytecode, Fault};
 use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
@@ -81,7 +81,7 @@ impl<'a> Build<'a> {
         directory: PathBuf,
         store: &Store,
         workers: &Workers,
-        save: impl FnOnce() -> Result<(), Fault>,
+        save: impl FnOnce() -> Result<(), Fault> + Send,
     ) -> Result<Version, Fault> {
         let mut version = Version {
             directory,
@@ -106,24 +106,20 @@ impl<'a> Build<'a> {
         version: &mut Version,
         store: &Store,
         workers: &Workers,
-        save: impl FnOnce() -> Result<(), Fault>,
+        save: impl FnOnce() -> Result<(), Fault> + Send,
     ) -> Result<(), Fault> {
         let origin = &self.record.application.bytecode_origin;
         let unpinnable =
             |error| origin.fault(format!("cannot pin the application: {error}")).transient();
         self.carry_over_pins(version).map_err(unpinnable)?;
-        let mut save = Some(save);
-        for batch in &self.plan.loads {
-            let load = workers.start_load(self.request(version, batch), &self.bytecode.bytes);
-            let saved = save.take().map_or(Ok(()), |save| save());
-            let loaded = load.finish();
-            saved?;
-            match loaded {
-                Err(error) if batch.optional && error.cause == Cause::NoTarget => {}
-                loaded => loaded.map_err(|error| self.blame(&error))?,
-            }
-        }
-        save.map_or(Ok(()), |save| save())?;
+        thread::scope(|scope| {
+            let saving = thread::Builder::new().spawn_scoped(scope, save);
+            let saving = saving.map_err(|error| {
+                origin.fault(format!("cannot start a thread: {error}")).transient()
+            })?;
+            let loaded = self.load(version, workers);
+            saving.join().unwrap_or_else(|cause| resume_unwind(cause)).and(loaded)
+        })?;
         version.read_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old, store)?;
@@ -140,6 +136,16 @@ impl<'a> Build<'a> {
             }
         }
         version.seal(store).map_err(unpinnable)
+    }
+
+    fn load(&self, version: &Version, workers: &Workers) -> Result<(), Fault> {
+        for batch in &self.plan.loads {
+            match workers.load(self.request(version, batch), &self.bytecode.bytes) {
+                Err(error) if batch.optional && error.cause == Cause::NoTarget => {}
+                loaded => loaded.map_err(|error| self.blame(&error))?,
+            }
+        }
+        Ok(())
     }
 
     /// What is kept has a pin in both versions, so that either can be removed whole.

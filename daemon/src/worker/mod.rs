@@ -69,13 +69,12 @@ impl Workers {
         self.pool.lock().timeout = timeout;
     }
 
-    /// Returns once a worker has the request.
-    pub fn start_load(&self, load: Load, object: &[u8]) -> Call<'_> {
-        self.start(&Request::Object { load, size: object.len() }, object)
+    pub fn load(&self, load: Load, object: &[u8]) -> Result<(), Error> {
+        self.call(&Request::Object { load, size: object.len() }, object)
     }
 
     pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
-        self.start(&Request::Chain(chain), &[]).finish()
+        self.call(&Request::Chain(chain), &[])
     }
 
     /// The inner result is the verdict on the signatures, or with no `image`, on the rule's keys.
@@ -84,7 +83,7 @@ impl Workers {
         image: Option<Provenance>,
         rule: Rule,
     ) -> Result<Result<(), bpfapp_image::Error>, Error> {
-        self.start(&Request::Verify(image, rule), &[]).finish()
+        self.call(&Request::Verify(image, rule), &[])
     }
 
     pub fn dismiss_idle(&self) {
@@ -92,12 +91,24 @@ impl Workers {
         drop(idle);
     }
 
-    fn start(&self, request: &Request, payload: &[u8]) -> Call<'_> {
+    fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
         let (worker, since, timeout) = self.take_turn();
-        let worker = worker
-            .map_or_else(Worker::spawn, Ok)
-            .and_then(|mut worker| worker.send(request, payload, timeout).map(|()| worker));
-        Call { turn: Turn { workers: self, since }, worker }
+        let outcome = worker.map_or_else(Worker::spawn, Ok).and_then(|mut worker| {
+            worker.send(request, payload, timeout)?;
+            Ok((worker.receive()?, worker))
+        });
+        let mut pool = self.pool.lock();
+        if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
+            pool.busy_since.swap_remove(at);
+        }
+        self.freed.notify_one();
+        let (answer, worker) = outcome.map_err(|error| Error {
+            subject: Subject::Object,
+            message: error.to_string(),
+            cause: Cause::Transient,
+        })?;
+        pool.idle.push(worker);
+        answer
     }
 
     /// Waits for an idle worker, or for leave to start one.
@@ -117,41 +128,6 @@ impl Workers {
             }
             self.freed.wait_for(&mut pool, SLOW);
         }
-    }
-}
-
-/// A request that a worker is busy with. Dropping it kills the worker.
-#[must_use]
-pub struct Call<'a> {
-    worker: io::Result<Worker>,
-    turn: Turn<'a>,
-}
-
-struct Turn<'a> {
-    workers: &'a Workers,
-    since: Instant,
-}
-
-impl Call<'_> {
-    pub fn finish<T: DeserializeOwned>(self) -> Result<T, Error> {
-        let outcome = self.worker.and_then(|mut worker| Ok((worker.receive()?, worker)));
-        let (answer, worker) = outcome.map_err(|error| Error {
-            subject: Subject::Object,
-            message: error.to_string(),
-            cause: Cause::Transient,
-        })?;
-        self.turn.workers.pool.lock().idle.push(worker);
-        answer
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        let mut pool = self.workers.pool.lock();
-        if let Some(at) = pool.busy_since.iter().position(|start| *start == self.since) {
-            pool.busy_since.swap_remove(at);
-        }
-        self.workers.freed.notify_one();
     }
 }
 

@@ -94,10 +94,8 @@ impl Driver {
     fn volume(&self, publish: &Publish) -> Result<Volume, Status> {
         let request = Request::read(publish)?;
         let name = self.agent.mountable(request.application, request.namespace)?;
-        // bpffs allows no dot in a name.
-        let pins = format!("bpfapp/apps/{}/maps", name.replace('.', "%2e"));
-        let maps = request.find_maps(&self.paths.bpffs().join(pins))?;
-        Ok(Volume { maps, group: request.group, read_only: publish.read_only })
+        let maps = request.find_maps(&self.paths.pins_of(&name).join("maps"))?;
+        Ok(Volume { owner: name, maps, group: request.group, read_only: publish.read_only })
     }
 
     fn unpublish(&self, unpublish: Unpublish) -> Result<(), Status> {

@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use bpfapp_api::Name;
 use nix::{
     sched::{CloneFlags, unshare},
     sys::{
@@ -21,7 +22,7 @@ use nix::{
     },
 };
 use rustix::{
-    fs::CWD,
+    fs::{AtFlags, CWD, StatxFlags, statx},
     mount::{
         FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
         OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_reconfigure, fsconfig_set_flag,
@@ -35,6 +36,7 @@ use super::DRIVER;
 const MAPS: &str = "maps";
 
 pub struct Volume {
+    pub owner: Name,
     /// Each map's name, and where the daemon has pinned it.
     pub maps: Vec<(String, PathBuf)>,
     pub group: Option<u32>,
@@ -53,11 +55,16 @@ impl Volume {
     /// Gives the volume at `target` the maps that have replaced its own.
     pub fn renew(&self, target: &Path) -> Result<()> {
         let id = |pin: &Path| bpf::id_at(pin).ok();
-        let mut replaced =
-            self.maps.iter().filter(|(name, source)| id(source) != id(&target.join(name)));
+        let is_replaced =
+            |(name, source): &&(String, PathBuf)| id(source) != id(&target.join(name));
+        let mut replaced = self.maps.iter().filter(is_replaced).peekable();
+        // The name that the pod gives may by now lead to another application.
+        if replaced.peek().is_none() || source_of(target)? != Some(self.source()) {
+            return Ok(());
+        }
         if self.read_only {
             // To be changed it would have to be writable for a moment, for its pod too.
-            return replaced.next().map_or(Ok(()), |_| self.mount(target));
+            return self.mount(target);
         }
         replaced.try_for_each(|(name, source)| {
             let draft = target.join(format!("{name}%new"));
@@ -70,8 +77,13 @@ impl Volume {
         })
     }
 
+    fn source(&self) -> String {
+        format!("{DRIVER}/{}", self.owner)
+    }
+
     fn fill(&self) -> Result<OwnedFd> {
-        let (file_system, mount) = new_bpffs().context("cannot make a BPF file system")?;
+        let (file_system, mount) =
+            new_bpffs(&self.source()).context("cannot make a BPF file system")?;
         let directory = PathBuf::from(format!("/proc/self/fd/{}/{MAPS}", mount.as_raw_fd()));
         fs::create_dir(&directory)
             .and_then(|()| self.grant(&directory, 0o750))
@@ -104,9 +116,9 @@ impl Volume {
 }
 
 /// The file system, and a mount of it that is attached nowhere.
-fn new_bpffs() -> io::Result<(OwnedFd, OwnedFd)> {
+fn new_bpffs(source: &str) -> io::Result<(OwnedFd, OwnedFd)> {
     let file_system = fsopen("bpf", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    fsconfig_set_string(&file_system, "source", DRIVER)?;
+    fsconfig_set_string(&file_system, "source", source)?;
     fsconfig_create(&file_system)?;
     let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID
         | MountAttrFlags::MOUNT_ATTR_NODEV
@@ -130,6 +142,14 @@ fn only_the_maps(whole: OwnedFd) -> Result<OwnedFd> {
 
 fn attach(mount: &OwnedFd, place: &Path) -> io::Result<()> {
     Ok(move_mount(mount, "", CWD, place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn source_of(mount: &Path) -> io::Result<Option<String>> {
+    let id = statx(CWD, mount, AtFlags::empty(), StatxFlags::MNT_ID)?.stx_mnt_id;
+    let (mounts, start) = (fs::read("/proc/self/mountinfo")?, format!("{id} "));
+    let mounts = String::from_utf8_lossy(&mounts);
+    let line = mounts.lines().find(|line| line.starts_with(&start));
+    Ok(line.and_then(|line| Some(line.split_once(" - ")?.1.split(' ').nth(1)?.into())))
 }
 
 pub fn is_mounted(target: &Path) -> bool {

@@ -42,6 +42,25 @@ fn a_lone_xdp_program_is_attached_as_it_is() {
     eventually("the chain is gone", || !kernel::has_program(chain));
 }
 
+#[test]
+fn a_lone_tc_program_is_loaded_once_and_still_follows_an_edit_of_proceed_on() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0").at(Ingress);
+    let _filter = Foreign::tc_filter(Ingress, "eth0");
+    let is_attached = |id| wire.attachments().iter().any(|it| it.program == id);
+    run_all(&rig, [("a", member(Ingress, 1))]);
+    let id = rig.program_id("a", "guard_tc");
+    assert!(is_attached(id));
+    assert_eq!(wire.trail(), [1, FOREIGN]);
+
+    run_all(&rig, [("a", member(Ingress, 1).with("proceed_on = []"))]);
+    assert_eq!((wire.trail(), rig.program_id("a", "guard_tc")), (vec![1], id));
+
+    run_all(&rig, [("a", member(Ingress, 1))]);
+    assert!(is_attached(id));
+    assert_eq!(wire.trail(), [1, FOREIGN]);
+}
+
 fn members_run_by_priority_then_name_and_the_status_shows_it(hook: Hook) {
     let rig = Rig::start();
     let wire = Wire::new("eth0").at(hook);

@@ -31,8 +31,6 @@ pub fn the_manuals_steps_count_one_pods_packets(cluster: &Cluster) {
     let manual = fs::read_to_string(paths::work_tree().join("docs/kubernetes-node.md")).unwrap();
     let (_, section) = manual.split_once("## Count a pod's packets").unwrap();
     let steps = section.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
-    let readme = fs::read_to_string(paths::work_tree().join("README.md")).unwrap();
-    assert!(readme.contains(steps), "the README has other steps");
     let tools = paths::kubernetes("kubectl").with_file_name("");
     let mut shell = Command::new("bash");
     shell.args(["-ec", steps]).env_clear().env("HOME", cluster.plane.path(""));

@@ -118,6 +118,11 @@ fn a_volume_gets_a_recreated_map_when_the_kubelet_next_asks_if_it_is_still_allow
     publish();
     assert_eq!(mounts(), renewed);
 
+    // As if the name had come to mean an application of the pod's own namespace.
+    cluster.run("another", &guard(2).with(json!({ "csi": { "allowedNamespaces": ["default"] } })));
+    for (target, volume) in [&writable, &read_only] {
+        kubelet.publish(target, Volume { application: "another", ..*volume }).is(OK, &[]);
+    }
     assert_ne!(recreate(2000, "other"), second);
     publish();
     assert_eq!((map_id(&in_container), mounts()), (second, renewed));
