@@ -4,6 +4,8 @@ use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +16,9 @@ use nix::{
 };
 
 use crate::{disk, format, pins::Pins, store::Store, version::record_in};
+
+/// A child that a killed daemon was just starting has its locks until it has executed.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Holds the instance against a second daemon until it is dropped.
 pub struct Lock {
@@ -71,12 +76,18 @@ pub fn prepare(paths: &Paths) -> Result<(Lock, Store)> {
 
 fn lock(file: std::io::Result<File>, paths: &Paths) -> Result<File> {
     let file = file.context("cannot open the lock")?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            bail!("another bpfappd is already running on {}", paths.root().display())
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_PATIENCE => {
+                thread::sleep(Duration::from_millis(5))
+            }
+            Err(TryLockError::WouldBlock) => {
+                bail!("another bpfappd is already running on {}", paths.root().display())
+            }
+            Err(TryLockError::Error(error)) => return Err(error).context("cannot take the lock"),
         }
-        Err(TryLockError::Error(error)) => Err(error).context("cannot take the lock"),
     }
 }
 

@@ -68,6 +68,20 @@ fn a_second_daemon_on_the_same_root_refuses_to_start() {
 }
 
 #[test]
+fn a_start_outlasts_a_lock_that_a_killed_daemons_child_still_has() {
+    let rig = Rig::start();
+    rig.kill_daemon();
+    let lock = std::fs::File::open(rig.path("run/bpfapp/lock")).unwrap();
+    lock.lock().unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        lock.unlock()
+    });
+    rig.start_daemon();
+    rig.ctl("status").succeeds();
+}
+
+#[test]
 fn files_that_are_there_at_start_need_no_reload() {
     let rig = Rig::without_daemon();
     let wire = Wire::new("eth0");
