@@ -21,7 +21,9 @@ pub fn probes_and_cgroup_hooks_follow_restarts(cluster: &Cluster) {
     cluster.declare(None, "fence", "tests/cgroup", spec);
     only_the_selected_are_reached(cluster);
 
-    cluster.kubectl("exec worker -c probed -- sed -n w/stop /etc/hostname");
+    // The container may stop, and take the command along, before that has exited.
+    let stop = cluster.plane.kubectl("exec worker -c probed -- sed -n w/stop /etc/hostname");
+    assert!(matches!(stop.code, Some(0 | 137)), "{}", stop.stderr);
     slowly("the container has restarted", || {
         let statuses = &cluster.ready("default", "worker")["status"]["containerStatuses"];
         statuses.as_array().unwrap().iter().any(|status| status["restartCount"] == 1)
