@@ -80,7 +80,16 @@ impl Port {
     }
 
     pub fn send(&self, bytes: &[u8]) {
-        match send(self.0.as_raw_fd(), bytes, MsgFlags::empty()) {
+        let send = || send(self.0.as_raw_fd(), bytes, MsgFlags::empty());
+        let mut sent = send();
+        // A slow machine can fall a whole buffer behind.
+        if sent == Err(Errno::EAGAIN) {
+            crate::eventually("there is room for a frame", || {
+                sent = send();
+                sent != Err(Errno::EAGAIN)
+            });
+        }
+        match sent {
             // A drop on the way out is reported to the sender.
             Ok(_) | Err(Errno::ENOBUFS) => {}
             Err(error) => panic!("cannot send a frame: {error}"),
