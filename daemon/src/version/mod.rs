@@ -8,7 +8,7 @@ mod recover;
 pub mod sharing;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
@@ -137,8 +137,8 @@ pub struct Version {
     pub certain: bool,
     pub maps: BTreeMap<String, PinnedMap>,
     pub programs: BTreeMap<Instance, Loaded>,
-    /// The inode of each pin that has been read, after its object's id, in order. It is quicker to ask for.
-    inodes: Vec<(u32, u64)>,
+    /// The inode of each pin that has been read, after its object's id. It is quicker to ask for.
+    inodes: BTreeSet<(u32, u64)>,
 }
 
 impl Version {

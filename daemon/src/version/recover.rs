@@ -112,7 +112,6 @@ impl Version {
         let Some(object) = kind.open(pin)? else { return Ok(None) };
         let id = bpf::id_of(&object)?;
         self.inodes.extend(inode.map(|inode| (id, inode)));
-        self.inodes.sort();
         Ok(Some((object, id)))
     }
 
@@ -179,8 +178,7 @@ impl Version {
     /// A pin that something else has removed or replaced.
     pub fn lost_pin(&self) -> Option<PathBuf> {
         let lost = |(pin, id, _): &(PathBuf, u32, _)| {
-            let is_known =
-                inode_of(pin).is_some_and(|inode| self.inodes.binary_search(&(*id, inode)).is_ok());
+            let is_known = inode_of(pin).is_some_and(|inode| self.inodes.contains(&(*id, inode)));
             !is_known && !pins::holds(pin, *id).unwrap_or(true)
         };
         self.expected_pins().find(lost).map(|(pin, ..)| pin)

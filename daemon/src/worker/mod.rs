@@ -94,15 +94,15 @@ impl Workers {
     fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
         let (worker, since, timeout) = self.take_turn();
         let outcome = worker.map_or_else(Worker::spawn, Ok).and_then(|mut worker| {
-            worker.send(request, payload, timeout)?;
-            Ok((worker.receive()?, worker))
+            let answer = worker.call(request, payload, timeout)?;
+            Ok((worker, answer))
         });
         let mut pool = self.pool.lock();
         if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
             pool.busy_since.swap_remove(at);
         }
         self.freed.notify_one();
-        let (answer, worker) = outcome.map_err(|error| Error {
+        let (worker, answer) = outcome.map_err(|error| Error {
             subject: Subject::Object,
             message: error.to_string(),
             cause: Cause::Transient,
@@ -154,7 +154,12 @@ impl Worker {
         })
     }
 
-    fn send(&mut self, request: &Request, payload: &[u8], timeout: Duration) -> io::Result<()> {
+    fn call<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        payload: &[u8],
+        timeout: Duration,
+    ) -> io::Result<T> {
         let mut message = line(request)?;
         message.extend(payload);
         let mut socket = self.socket.get_ref();
@@ -162,25 +167,13 @@ impl Worker {
             socket.set_read_timeout(Some(timeout))?;
             socket.set_write_timeout(Some(timeout))?;
         }
-        socket.write_all(&message).map_err(|error| self.explain(&error))
-    }
-
-    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut answer = String::new();
-        match self.socket.read_line(&mut answer) {
-            Ok(0) => Err(self.death()),
-            Ok(_) => Ok(serde_json::from_str(&answer)?),
-            Err(error) => Err(self.explain(&error)),
-        }
-    }
-
-    fn explain(&mut self, error: &io::Error) -> io::Error {
-        match error.kind() {
-            io::ErrorKind::WouldBlock => io::Error::other(format!(
-                "loading took more than {:?}\n  raise load_timeout in daemon.toml",
-                self.timeout
+        match socket.write_all(&message).and_then(|()| self.socket.read_line(&mut answer)) {
+            Ok(1..) => Ok(serde_json::from_str(&answer)?),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
+                format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
             )),
-            _ => self.death(),
+            Ok(0) | Err(_) => Err(self.death()),
         }
     }
 
