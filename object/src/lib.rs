@@ -21,7 +21,7 @@ pub use data::Global;
 pub use error::{Error, ValueError, choices};
 pub use executable::{Executable, UsdtSite};
 pub use externs::{programs_reached_from, weaken_unused_externs};
-pub use loader::Loader;
+pub use loader::{Loader, is_tc_section};
 pub use map::{Map, Role, map_type_name};
 pub use operations::Operations;
 pub use program::{Kind, Program};

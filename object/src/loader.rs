@@ -55,7 +55,7 @@ fn aya_handles_map(map: &Map) -> bool {
 
 fn aya_handles_section(section: &Section) -> bool {
     if section.holds_programs() {
-        return aya_knows_program_section(section.name);
+        return is_tc_section(section.name) || aya_knows_program_section(section.name);
     }
     if data::role(section).is_some() {
         // aya would ask the kernel for a map with values of no size.
@@ -69,6 +69,11 @@ fn aya_handles_section(section: &Section) -> bool {
     let ignored =
         [".struct_ops", "?.struct_ops", ".addr_space.", ".arena.", ".jumptables", ".percpu"];
     !misread.iter().chain(&ignored).any(|prefix| section.name.starts_with(prefix))
+}
+
+/// The names that libbpf has for what aya calls `classifier`. The loader renames these for aya.
+pub fn is_tc_section(name: &str) -> bool {
+    matches!(name, "tc" | "tc/ingress" | "tc/egress" | "tcx/ingress" | "tcx/egress")
 }
 
 fn aya_knows_program_section(name: &str) -> bool {

@@ -4,11 +4,12 @@
 //! writes to reused data sections, and does not give out the relocated instructions.
 
 mod maps;
+mod rename;
 mod section;
 
 use std::collections::{BTreeMap, HashSet};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::{iter, mem, panic};
+use std::{io, iter, mem, panic};
 
 use aya_obj::btf::BtfFeatures;
 use aya_obj::{Function, Map, Object, Program};
@@ -27,7 +28,9 @@ struct Types {
 }
 
 pub fn load(bytes: &[u8], request: &Load, reused: &Maps) -> Result<Loaded, Error> {
-    let mut object = guarded(&Subject::Object, || Object::parse(bytes))?;
+    let damaged = || io::Error::other("its section names are damaged");
+    let renamed = guarded(&Subject::Object, || rename::tc_sections(bytes).ok_or_else(damaged))?;
+    let mut object = guarded(&Subject::Object, || Object::parse(&renamed))?;
     let mut definitions: BTreeMap<_, _> = mem::take(&mut object.maps).into_iter().collect();
     request.check_maps(|name| definitions.contains_key(name))?;
     definitions.retain(|_, map| maps::is_created(map));
