@@ -11,6 +11,7 @@ mod commands;
 mod context;
 mod disk;
 mod format;
+mod heap;
 mod hooks;
 mod images;
 mod inspect;
@@ -82,7 +83,7 @@ fn main() {
 }
 
 fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
-    sys::use_one_heap();
+    heap::use_one_arena();
     start_logging();
     // A writer that meets one of our read leases raises this, and its default is to kill.
     SigSet::from(Signal::SIGIO).thread_block()?;

@@ -59,18 +59,3 @@ pub fn register(fd: BorrowedFd<'_>, interest: Interest) -> io::Result<AsyncFd<Bo
     // SAFETY: the borrow keeps the descriptor open and the same.
     Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
 }
-
-/// glibc gives each thread an arena of its own, and cannot hand those back whole.
-pub fn use_one_heap() {
-    // SAFETY: takes no pointer.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-        // Freed blocks then merge at once, so what lasts ends up on fewer pages.
-        libc::mallopt(libc::M_MXFAST, 0);
-    }
-}
-
-pub fn return_free_memory() {
-    // SAFETY: takes no pointer.
-    unsafe { libc::malloc_trim(0) };
-}

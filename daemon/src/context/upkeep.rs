@@ -1,11 +1,12 @@
 //! What is done between passes: keeping the statuses true, and tidying up.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{iter, panic::resume_unwind, sync::Arc, thread, time::Duration};
 
 use bpfapp_api::status::Status;
+use parking_lot::Mutex;
 
 use super::Context;
-use crate::{board::Entry, jobs::Cause, sys};
+use crate::{board::Entry, heap, jobs::Cause};
 
 /// How long a status waits to take in what happened just before it was asked for.
 const STATUS_PATIENCE: Duration = Duration::from_millis(250);
@@ -34,21 +35,24 @@ impl Context {
     }
 
     pub fn observe_all(&self, entries: &[Arc<Entry>]) -> Vec<Status> {
-        let observe =
-            |share: &[Arc<Entry>]| share.iter().map(|it| self.observe(it)).collect::<Vec<_>>();
-        let size = entries.len().div_ceil(self.workers.processors).max(STATUSES_FOR_A_THREAD);
-        let (ours, others) = entries.split_at(size.min(entries.len()));
-        thread::scope(|scope| {
-            let start =
-                |share| (share, thread::Builder::new().spawn_scoped(scope, move || observe(share)));
-            let helpers = Vec::from_iter(others.chunks(size).map(start));
-            let mut statuses = observe(ours);
-            for (share, helper) in helpers {
-                let observed = helper.ok().and_then(|helper| helper.join().ok());
-                statuses.extend(observed.unwrap_or_else(|| observe(share)));
+        // A helper may start late, so no thread has a share of its own.
+        let left = Mutex::new(entries.iter().enumerate());
+        let observe = || {
+            let taken = iter::from_fn(|| left.lock().next());
+            Vec::from_iter(taken.map(|(at, entry)| (at, self.observe(entry))))
+        };
+        let threads = entries.len().div_ceil(STATUSES_FOR_A_THREAD).min(self.workers.processors);
+        let mut statuses = thread::scope(|scope| {
+            let start = |_| thread::Builder::new().spawn_scoped(scope, observe).ok();
+            let helpers = Vec::from_iter((1..threads).filter_map(start));
+            let mut statuses = observe();
+            for helper in helpers {
+                statuses.extend(helper.join().unwrap_or_else(|cause| resume_unwind(cause)));
             }
             statuses
-        })
+        });
+        statuses.sort_by_cached_key(|(at, _)| *at);
+        statuses.into_iter().map(|(_, status)| status).collect()
     }
 
     /// Finds what has changed with no event.
@@ -85,6 +89,6 @@ impl Context {
             crate::version::sharing::sweep_marks(self);
         }
         self.workers.dismiss_idle();
-        sys::return_free_memory();
+        heap::return_free_memory();
     }
 }

@@ -11,7 +11,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{commands::off_thread, context::Context, sys};
+use crate::{commands::off_thread, context::Context, heap};
 
 const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 8192;
@@ -90,7 +90,7 @@ async fn accept(listener: &TcpListener, context: &Arc<Context>) {
             // A client that is slow or has gone is no news.
             let _ = answer(stream, &context, &turn).await;
             drop(place);
-            off_thread(&context, |_| sys::return_free_memory()).await;
+            off_thread(&context, |_| heap::return_free_memory()).await;
         });
     }
 }
