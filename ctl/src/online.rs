@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use bpfapp_api::{
     Fragment, Listing, Name, Paths, Release,
-    bus::{ApplyOptions, Json},
+    bus::{ApplyOptions, Json, ManagerProxy},
     file::unguarded,
     status::{State, Status},
 };
@@ -63,9 +63,7 @@ pub async fn apply(
     force: bool,
     confirm: Option<Duration>,
 ) -> Result<Outcome> {
-    // The daemon wakes up for the connection while the files are read.
-    let (manager, submission) = tokio::join!(biased; connect(paths), async { submission(file) });
-    let ((name, text, options), manager) = (submission?, manager?);
+    let ((name, text, options), manager) = connect_with(paths, file).await?;
     let confirm_usec = confirm.map(|time| time.as_micros().try_into().unwrap_or(u64::MAX));
     let options =
         ApplyOptions { runtime: Some(runtime), force: Some(force), confirm_usec, ..options };
@@ -76,8 +74,7 @@ pub async fn apply(
 }
 
 pub async fn plan(paths: &Paths, file: &Path, json: bool) -> Result<Outcome> {
-    let (name, text, options) = submission(file)?;
-    let manager = connect(paths).await?;
+    let ((name, text, options), manager) = connect_with(paths, file).await?;
     let planned = progress::showing(&manager, &name, manager.plan(&name, &text, options));
     let Json(plan) = planned.await.map_err(Error::from)?;
     let text = if json {
@@ -88,7 +85,19 @@ pub async fn plan(paths: &Paths, file: &Path, json: bool) -> Result<Outcome> {
     print(&text).map(|()| Outcome::Success)
 }
 
-fn submission(file: &Path) -> Result<(Name, String, ApplyOptions)> {
+type Submission = (Name, String, ApplyOptions);
+
+/// The files are read while the daemon answers our greeting. A fault in them is the one reported.
+async fn connect_with(paths: &Paths, file: &Path) -> Result<(Submission, ManagerProxy<'static>)> {
+    let reading = async {
+        tokio::task::yield_now().await;
+        submission(file)
+    };
+    let (manager, submission) = tokio::join!(biased; connect(paths), reading);
+    Ok((submission?, manager?))
+}
+
+fn submission(file: &Path) -> Result<Submission> {
     let name = Name::of_file(file)?;
     let text = Fragment::read_text(file, unguarded)?;
     // D-Bus cannot carry a NUL, and the parser says which line has it.

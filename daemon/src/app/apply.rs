@@ -22,6 +22,13 @@ use crate::{
     store::Record,
 };
 
+/// An application's file, once it is in its place.
+pub struct Written {
+    text: String,
+    /// It may be disabled, or have to wait.
+    pub runs: bool,
+}
+
 impl App {
     pub(super) fn apply(&mut self, call: &Call) -> Result<(), Error> {
         let (options, context) = (&call.options, self.context.clone());
@@ -41,13 +48,13 @@ impl App {
         lasting: bool,
         cause: Cause,
     ) -> Result<(), Fault> {
-        let runs = self.run_and_write(submission, !lasting, cause)?;
+        let Written { text, runs } = self.run_and_write(submission, !lasting, cause)?;
         self.end_trial()?;
         if lasting {
             // A runtime file would hide this one.
             self.remove_applied(true)?;
         }
-        self.sweep_objects(!lasting);
+        self.sweep_objects_besides(&text, !lasting);
         self.take_in_applied_file(runs);
         Ok(())
     }
@@ -62,13 +69,12 @@ impl App {
     }
 
     /// The file takes its place only once its version runs, so a refusal has nothing to take back.
-    /// Returns whether it runs: it may be disabled, or have to wait.
     pub(super) fn run_and_write(
         &mut self,
         submission: &Submission<'_>,
         runtime: bool,
         cause: Cause,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Written, Fault> {
         let outcome =
             self.try_and_write(submission, &self.applied_file(runtime), cause | Cause::FILES);
         outcome.inspect_err(|_| self.sweep_objects(runtime))
@@ -79,11 +85,12 @@ impl App {
         submission: &Submission<'_>,
         file: &Path,
         cause: Cause,
-    ) -> Result<bool, Fault> {
+    ) -> Result<Written, Fault> {
         let Merged { text, copy, listing, pull, candidate, may_run } =
             submission.merge(&self.name, file, &self.context)?;
         let Some(candidate) = candidate else {
-            return disk::write(file, text.as_bytes()).map(|()| false).map_err(unwritable(file));
+            disk::write(file, text.as_bytes()).map_err(unwritable(file))?;
+            return Ok(Written { text, runs: false });
         };
         let draft = self.draft_of(&candidate.record, file);
         let save = || {
@@ -103,7 +110,7 @@ impl App {
         self.pull = pull;
         let mut report = self.report();
         (report.desired_bytecode, report.desired_image) = (Some(candidate.bytecode.digest), None);
-        Ok(runs)
+        Ok(Written { text, runs })
     }
 
     /// Where the text of `file` waits until `record` runs.
@@ -170,10 +177,14 @@ impl App {
         if !file.exists() {
             let _ = disk::remove_tree(&objects);
         } else if let Ok(text) = Fragment::read_text(&file, exclude_writers) {
-            let path_of =
-                |copy: &OsString| format!("{}/{}/", objects_of(&self.name), copy.display());
-            disk::sweep(&objects, |copy| text.contains(&path_of(copy)));
+            self.sweep_objects_besides(&text, runtime);
         }
+    }
+
+    fn sweep_objects_besides(&self, text: &str, runtime: bool) {
+        let objects = objects_of(&self.name);
+        let is_named = |copy: &OsString| text.contains(&format!("{objects}/{}/", copy.display()));
+        disk::sweep(&self.context.paths.control(runtime).join(&objects), is_named);
     }
 }
 

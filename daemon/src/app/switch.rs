@@ -33,7 +33,7 @@ impl App {
         candidate: &Candidate,
         strict: bool,
         cause: Cause,
-        save: &(dyn Fn() -> Result<(), Fault> + Sync),
+        save: &dyn Fn() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let context = &*self.context.clone();
         let (Context { store, pins, workers, board, .. }, record) = (context, &candidate.record);

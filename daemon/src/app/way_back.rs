@@ -85,14 +85,14 @@ impl App {
             }
         };
         self.set_trial(Some(trial()))?;
-        let runs = self.run_and_write(submission, true, cause).or_else(|fault| {
+        let written = self.run_and_write(submission, true, cause).or_else(|fault| {
             self.set_trial(earlier)?;
             self.sweep_objects(true);
             Err(fault)
         })?;
         // The time is for trying it out, not for loading it.
         self.set_trial(Some(trial()))?;
-        self.take_in_applied_file(runs);
+        self.take_in_applied_file(written.runs);
         Ok(())
     }
 

@@ -128,22 +128,25 @@ impl Hook {
         let is_usable = |program| {
             !self.running.as_ref().is_some_and(|it| it.way.needs_copy(self.place(it), program))
         };
-        let (program, chain) = match &members[..] {
-            [alone] if self.id.hook == NetworkHook::Xdp => (alone.program_id, None),
+        let lone = match &members[..] {
+            [alone] if self.id.hook == NetworkHook::Xdp => Some((
+                alone.program_id,
+                bpf::program_by_id(alone.program_id).map_err(kernel_fault)?,
+            )),
             // A chain does not keep its members loaded, so the program may have gone with its pin.
-            [alone]
-                if alone.is_chain_of_one
-                    && is_usable(alone.program_id)
-                    && bpf::program_by_id(alone.program_id).is_ok() =>
-            {
-                (alone.program_id, None)
+            [alone] if alone.is_chain_of_one && is_usable(alone.program_id) => {
+                Some(alone.program_id).zip(bpf::program_by_id(alone.program_id).ok())
             }
-            _ => {
+            _ => None,
+        };
+        let (program, descriptor, chain) = match lone {
+            Some((program, descriptor)) => (program, descriptor, None),
+            None => {
                 let chain = hooks.chains.get(self.id.hook, &members, is_usable, &hooks.workers)?;
-                (chain.description.program, Some(chain))
+                let program = chain.description.program;
+                (program, bpf::program_by_id(program).map_err(kernel_fault)?, Some(chain))
             }
         };
-        let descriptor = bpf::program_by_id(program).map_err(kernel_fault)?;
         let descriptor = descriptor.as_fd();
 
         let mut note = self.running.clone().unwrap_or(Note::new(program, Way::Tcx));

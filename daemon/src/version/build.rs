@@ -1,6 +1,6 @@
 //! Building a version in its staging directory, beside the one that runs.
 
-use std::{collections::BTreeMap, fs, io, panic::resume_unwind, path::PathBuf, thread};
+use std::{cell::LazyCell, collections::BTreeMap, fs, io, path::PathBuf};
 
 use bpfapp_api::{Bytecode, Fault};
 use bpfapp_loader::{Cause, Error, Load, MapLoad, Patch, ProgramLoad, Subject};
@@ -81,7 +81,7 @@ impl<'a> Build<'a> {
         directory: PathBuf,
         store: &Store,
         workers: &Workers,
-        save: impl FnOnce() -> Result<(), Fault> + Send,
+        save: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<Version, Fault> {
         let mut version = Version {
             directory,
@@ -106,21 +106,14 @@ impl<'a> Build<'a> {
         version: &mut Version,
         store: &Store,
         workers: &Workers,
-        save: impl FnOnce() -> Result<(), Fault> + Send,
+        save: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let origin = &self.record.application.bytecode_origin;
         let unpinnable =
             |error| origin.fault(format!("cannot pin the application: {error}")).transient();
         self.carry_over_pins(version).map_err(unpinnable)?;
-        thread::scope(|scope| {
-            let saving = thread::Builder::new().spawn_scoped(scope, save);
-            let saving = saving.map_err(|error| {
-                origin.fault(format!("cannot start a thread: {error}")).transient()
-            })?;
-            let loaded = self.load(version, workers);
-            saving.join().unwrap_or_else(|cause| resume_unwind(cause)).and(loaded)
-        })?;
-        version.read_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
+        self.load(version, workers, save)?;
+        version.read_own_pins().and_then(|()| version.pin_spares()).map_err(unpinnable)?;
         if let Some(old) = before(self.old, self.bytecode, self.old_bytecode.as_ref()) {
             self.carry_over_contents(version, old, store)?;
         }
@@ -138,14 +131,23 @@ impl<'a> Build<'a> {
         version.seal(store).map_err(unpinnable)
     }
 
-    fn load(&self, version: &Version, workers: &Workers) -> Result<(), Fault> {
+    fn load(
+        &self,
+        version: &Version,
+        workers: &Workers,
+        save: impl FnOnce() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let saved = LazyCell::new(save);
         for batch in &self.plan.loads {
-            match workers.load(self.request(version, batch), &self.bytecode.bytes) {
+            let save = || _ = LazyCell::force(&saved);
+            let loaded = workers.load(self.request(version, batch), &self.bytecode.bytes, save);
+            saved.clone()?;
+            match loaded {
                 Err(error) if batch.optional && error.cause == Cause::NoTarget => {}
                 loaded => loaded.map_err(|error| self.blame(&error))?,
             }
         }
-        Ok(())
+        saved.clone()
     }
 
     /// What is kept has a pin in both versions, so that either can be removed whole.

@@ -259,12 +259,16 @@ pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<
     let mut ending = Vec::new();
     for name in disk::names_in(directory).into_iter().filter(|name| !keep(name)) {
         let pin = directory.join(name);
-        if is_last_pin(&pin) {
-            ending.extend(bpf::open_pin(&pin).and_then(|link| bpf::id_of(&link)));
+        // Where the kernel can detach it, its place is free at once.
+        if is_last_pin(&pin)
+            && let Ok(link) = bpf::open_pin(&pin)
+            && bpf::detach_link(&link).is_err()
+        {
+            ending.extend(bpf::id_of(&link));
         }
         disk::remove_tree(&pin)?;
     }
-    // The kernel lets go of a pin's link a little later, or never if another tool holds it too.
+    // The kernel lets go of any other link a little later, or never if another tool holds it too.
     for _ in 0..500 {
         ending.retain(|id| bpf::link_by_id(*id).is_ok());
         if ending.is_empty() {

@@ -26,6 +26,8 @@ use crate::{
 
 const KERNEL_NAME_BYTES: usize = 15;
 
+type Open = fn(Pinned, &Path) -> io::Result<Option<OwnedFd>>;
+
 impl Version {
     /// The generation of the version in `directory`, if that was finished.
     pub fn generation_in(directory: &Path) -> Option<u64> {
@@ -71,11 +73,20 @@ impl Version {
             .is_ok_and(|record| record.ends_with(digest.to_string()))
     }
 
-    pub(super) fn read_pins(&mut self) -> io::Result<()> {
+    fn read_pins(&mut self) -> io::Result<()> {
+        self.read_pins_by(Pinned::open)
+    }
+
+    /// For pins that we have just made, and that need no test of what they are.
+    pub(super) fn read_own_pins(&mut self) -> io::Result<()> {
+        self.read_pins_by(|_, pin| pins::open_any(pin))
+    }
+
+    fn read_pins_by(&mut self, open: Open) -> io::Result<()> {
         (self.maps, self.programs, self.inodes) = Default::default();
         for entry in disk::names_in(&self.directory.join("maps")) {
             if let Some(name) = pins::unescape(&entry)
-                && let Some((map, _)) = self.open(Pinned::Map, &self.map_pin(&name))?
+                && let Some((map, _)) = self.open(open, Pinned::Map, &self.map_pin(&name))?
             {
                 self.maps.insert(name, PinnedMap::of(&map)?);
             }
@@ -86,13 +97,15 @@ impl Version {
         let application = self.record.application.clone();
         for instance in Instance::all_of(&application).into_keys() {
             let kind = &application.programs[&instance.program].kind;
-            let Some((_, id)) = self.open(Pinned::Program, &self.program_pin(&instance))? else {
+            let Some((_, id)) = self.open(open, Pinned::Program, &self.program_pin(&instance))?
+            else {
                 continue;
             };
             let mut loaded = Loaded { id, companion: None, proceeds_alone_on: None };
             if super::has_companion(kind) {
                 let pinned = if *kind == Kind::StructOps { Pinned::Map } else { Pinned::Note };
-                let Some((map, id)) = self.open(pinned, &self.companion_pin(&instance))? else {
+                let Some((map, id)) = self.open(open, pinned, &self.companion_pin(&instance))?
+                else {
                     continue;
                 };
                 loaded.companion = Some(id);
@@ -106,10 +119,10 @@ impl Version {
     }
 
     /// A pin's object and its id.
-    fn open(&mut self, kind: Pinned, pin: &Path) -> io::Result<Option<(OwnedFd, u32)>> {
+    fn open(&mut self, open: Open, kind: Pinned, pin: &Path) -> io::Result<Option<(OwnedFd, u32)>> {
         // Asked first, so that it is never that of a pin which has replaced the one that we open.
         let inode = inode_of(pin);
-        let Some(object) = kind.open(pin)? else { return Ok(None) };
+        let Some(object) = open(kind, pin)? else { return Ok(None) };
         let id = bpf::id_of(&object)?;
         self.inodes.extend(inode.map(|inode| (id, inode)));
         Ok(Some((object, id)))

@@ -59,6 +59,13 @@ struct Pool {
     timeout: Duration,
 }
 
+/// An idle worker, or leave to start one.
+struct Turn {
+    worker: Option<Worker>,
+    since: Instant,
+    timeout: Duration,
+}
+
 impl Workers {
     pub fn new() -> Self {
         let processors = thread::available_parallelism().map_or(1, usize::from);
@@ -69,12 +76,21 @@ impl Workers {
         self.pool.lock().timeout = timeout;
     }
 
-    pub fn load(&self, load: Load, object: &[u8]) -> Result<(), Error> {
-        self.call(&Request::Object { load, size: object.len() }, object)
+    /// `meanwhile` is done while the worker loads, or while there is none to be had.
+    pub fn load(&self, load: Load, object: &[u8], meanwhile: impl FnOnce()) -> Result<(), Error> {
+        let request = Request::Object { load, size: object.len() };
+        let turn = self.pool.lock().take_turn(self.processors);
+        match turn {
+            Some(turn) => self.call_in(turn, &request, object, meanwhile),
+            None => {
+                meanwhile();
+                self.call_in(self.await_turn(), &request, object, || ())
+            }
+        }
     }
 
     pub fn load_chain(&self, chain: ChainLoad) -> Result<LoadedChain, Error> {
-        self.call(&Request::Chain(chain), &[])
+        self.call(&Request::Chain(chain))
     }
 
     /// The inner result is the verdict on the signatures, or with no `image`, on the rule's keys.
@@ -83,7 +99,7 @@ impl Workers {
         image: Option<Provenance>,
         rule: Rule,
     ) -> Result<Result<(), bpfapp_image::Error>, Error> {
-        self.call(&Request::Verify(image, rule), &[])
+        self.call(&Request::Verify(image, rule))
     }
 
     pub fn dismiss_idle(&self) {
@@ -91,18 +107,28 @@ impl Workers {
         drop(idle);
     }
 
-    fn call<T: DeserializeOwned>(&self, request: &Request, payload: &[u8]) -> Result<T, Error> {
-        let (worker, since, timeout) = self.take_turn();
+    fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Error> {
+        self.call_in(self.await_turn(), request, &[], || ())
+    }
+
+    fn call_in<T: DeserializeOwned>(
+        &self,
+        Turn { worker, since, timeout }: Turn,
+        request: &Request,
+        payload: &[u8],
+        meanwhile: impl FnOnce(),
+    ) -> Result<T, Error> {
         let outcome = worker.map_or_else(Worker::spawn, Ok).and_then(|mut worker| {
-            let answer = worker.call(request, payload, timeout)?;
-            Ok((worker, answer))
+            worker.send(request, payload, timeout)?;
+            meanwhile();
+            Ok((worker.receive()?, worker))
         });
         let mut pool = self.pool.lock();
         if let Some(at) = pool.busy_since.iter().position(|start| *start == since) {
             pool.busy_since.swap_remove(at);
         }
         self.freed.notify_one();
-        let (worker, answer) = outcome.map_err(|error| Error {
+        let (answer, worker) = outcome.map_err(|error| Error {
             subject: Subject::Object,
             message: error.to_string(),
             cause: Cause::Transient,
@@ -111,23 +137,27 @@ impl Workers {
         answer
     }
 
-    /// Waits for an idle worker, or for leave to start one.
-    fn take_turn(&self) -> (Option<Worker>, Instant, Duration) {
+    fn await_turn(&self) -> Turn {
         let mut pool = self.pool.lock();
         loop {
-            while pool.idle.pop_if(|worker| !matches!(worker.child.try_wait(), Ok(None))).is_some()
-            {
-            }
-            let quick = pool.busy_since.iter().filter(|start| start.elapsed() < SLOW).count();
-            if !pool.idle.is_empty()
-                || (quick < self.processors && pool.busy_since.len() < MOST_WORKERS)
-            {
-                let now = Instant::now();
-                pool.busy_since.push(now);
-                return (pool.idle.pop(), now, pool.timeout);
+            if let Some(turn) = pool.take_turn(self.processors) {
+                return turn;
             }
             self.freed.wait_for(&mut pool, SLOW);
         }
+    }
+}
+
+impl Pool {
+    fn take_turn(&mut self, processors: usize) -> Option<Turn> {
+        while self.idle.pop_if(|worker| !matches!(worker.child.try_wait(), Ok(None))).is_some() {}
+        let quick = self.busy_since.iter().filter(|start| start.elapsed() < SLOW).count();
+        if self.idle.is_empty() && (quick >= processors || self.busy_since.len() >= MOST_WORKERS) {
+            return None;
+        }
+        let since = Instant::now();
+        self.busy_since.push(since);
+        Some(Turn { worker: self.idle.pop(), since, timeout: self.timeout })
     }
 }
 
@@ -154,12 +184,7 @@ impl Worker {
         })
     }
 
-    fn call<T: DeserializeOwned>(
-        &mut self,
-        request: &Request,
-        payload: &[u8],
-        timeout: Duration,
-    ) -> io::Result<T> {
+    fn send(&mut self, request: &Request, payload: &[u8], timeout: Duration) -> io::Result<()> {
         let mut message = line(request)?;
         message.extend(payload);
         let mut socket = self.socket.get_ref();
@@ -167,13 +192,25 @@ impl Worker {
             socket.set_read_timeout(Some(timeout))?;
             socket.set_write_timeout(Some(timeout))?;
         }
+        socket.write_all(&message).map_err(|error| self.explain(&error))
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut answer = String::new();
-        match socket.write_all(&message).and_then(|()| self.socket.read_line(&mut answer)) {
-            Ok(1..) => Ok(serde_json::from_str(&answer)?),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(io::Error::other(
-                format!("loading took more than {timeout:?}\n  raise load_timeout in daemon.toml"),
+        match self.socket.read_line(&mut answer) {
+            Ok(0) => Err(self.death()),
+            Ok(_) => Ok(serde_json::from_str(&answer)?),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    fn explain(&mut self, error: &io::Error) -> io::Error {
+        match error.kind() {
+            io::ErrorKind::WouldBlock => io::Error::other(format!(
+                "loading took more than {:?}\n  raise load_timeout in daemon.toml",
+                self.timeout
             )),
-            Ok(0) | Err(_) => Err(self.death()),
+            _ => self.death(),
         }
     }
 
