@@ -4,7 +4,14 @@ use anyhow::Result;
 use bpfapp_api::{Digest, status::Status};
 use tokio::time::sleep;
 
-use super::{Agent, plan::Obstacle, record::Record, report::Report, trial::SETTLING};
+use super::{
+    Agent,
+    plan::Obstacle,
+    record::Record,
+    report::Report,
+    running::{running_image, runs_on_earlier_image},
+    trial::SETTLING,
+};
 use crate::{
     cluster::{Application, Node},
     names::Key,
@@ -48,7 +55,10 @@ impl Agent {
                 Ok(report)
             }
             Err(Obstacle::Stay(report)) => match record {
-                Some(record) => Ok(Report { status: self.stay(key, record).await?, ..report }),
+                Some(record) => {
+                    let status = self.stay(key, application.generation, record).await?;
+                    Ok(Report { status, ..report })
+                }
                 None => Ok(report),
             },
         }
@@ -72,13 +82,14 @@ impl Agent {
         Ok(Some(record))
     }
 
-    async fn stay(&self, key: &Key, mut record: Record) -> Result<Option<Status>> {
+    async fn stay(&self, key: &Key, generation: i64, mut record: Record) -> Result<Option<Status>> {
         self.memory(key).guests.clear();
         let mut status = self.daemon.status(&key.in_daemon()).await?;
         if self.settle_trial(&mut record, status.as_ref()).await? {
             status = self.daemon.status(&key.in_daemon()).await?;
         }
-        let Some(changed) = self.keep_up_running(key, status.as_ref()).await? else {
+        let Some(changed) = self.keep_up_running(&record, generation, status.as_ref()).await?
+        else {
             return Ok(status);
         };
         if let Some(running) = self.folder(key).running(Some(&changed)) {
@@ -95,21 +106,24 @@ impl Agent {
         template: &Template,
         files: Files,
     ) -> Result<Report> {
-        let (folder, id) = (self.folder(key), template.id());
+        let (folder, id, generation) = (self.folder(key), template.id(), application.generation);
         // Nothing is kept for an application whose name another's file has.
         folder.drop_in()?;
         let mut record = self.record_for(key, application, record, &id).await?;
+        if template.has_image() && self.note_image(&mut record, generation).await? {
+            return self.taken_back(key, generation).await;
+        }
         folder.put_record(&record).await?;
         folder.put_template(template, files).await?;
         self.memory(key).guests = template.guests().cloned().collect();
         let pods = self.pods.all();
-        let text = template.render(&pods)?;
+        let text = template.render(&pods, record.image_of(generation))?;
         let mut status = self.submit(key, &text).await?;
         if record.inherited && !folder.runs(status.as_ref(), &id) {
             status = self.force(key, &id, status).await?;
         }
         if !folder.runs(status.as_ref(), &id)
-            && self.keep_up_running(key, status.as_ref()).await?.is_some()
+            && self.keep_up_running(&record, generation, status.as_ref()).await?.is_some()
         {
             status = self.submit(key, &text).await?;
         }
@@ -121,10 +135,31 @@ impl Agent {
             }
         }
         if self.settle_trial(&mut record, status.as_ref()).await? {
-            let status = self.daemon.status(&key.in_daemon()).await?;
-            return Ok(Report { status, ..Report::refused(application.generation) });
+            return self.taken_back(key, generation).await;
         }
         Ok(Report::of(status, &id, &folder).noting(template.barred(&pods)))
+    }
+
+    async fn taken_back(&self, key: &Key, generation: i64) -> Result<Report> {
+        let status = self.daemon.status(&key.in_daemon()).await?;
+        Ok(Report { status, ..Report::refused(generation) })
+    }
+
+    /// Once a generation runs, it keeps its digest: else any edit of the drop-in, as for a pod,
+    /// could upgrade it with no turn and no trial. Returns whether it was taken back instead.
+    async fn note_image(&self, record: &mut Record, generation: i64) -> Result<bool> {
+        let folder = self.folder(&record.application);
+        let status = self.daemon.status(&record.application.in_daemon()).await?;
+        let status = status.as_ref().filter(|status| {
+            !record.inherited
+                && status.files.first().is_some_and(|file| folder.is_drop_in(file))
+                && folder.running(Some(status)).is_some_and(|it| it.generation == generation)
+                && !runs_on_earlier_image(Some(status))
+        });
+        let Some(image) = running_image(status) else { return Ok(false) };
+        record.image = Some((generation, image));
+        // Before another edit, after which the daemon need not keep the image to go back to.
+        self.settle_trial(record, status).await
     }
 
     /// A deleted application's maps must not keep out the one that replaces it. Each version that

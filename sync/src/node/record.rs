@@ -1,5 +1,6 @@
 //! What a node must remember of an application that it has placed.
 
+use bpfapp_api::Reference;
 use serde::{Deserialize, Serialize};
 
 use crate::{names::Key, resources::Selector};
@@ -21,12 +22,18 @@ pub struct Record {
     /// That generation was taken back.
     #[serde(default)]
     pub refused: bool,
+    /// A generation, and the digest that its tag had when it came to run here.
+    pub image: Option<(i64, Reference)>,
 }
 
 impl Record {
     pub fn new(application: Key, uid: String) -> Self {
-        let (selector, inherited, turn, trial, refused) = Default::default();
-        Self { application, uid, selector, inherited, turn, trial, refused }
+        let (selector, inherited, turn, trial, refused, image) = Default::default();
+        Self { application, uid, selector, inherited, turn, trial, refused, image }
+    }
+
+    pub fn image_of(&self, generation: i64) -> Option<&Reference> {
+        self.image.as_ref().filter(|(known, _)| *known == generation).map(|(_, image)| image)
     }
 }
 

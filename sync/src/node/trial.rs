@@ -10,6 +10,7 @@ use tracing::warn;
 use super::{
     Agent,
     record::{Record, Trial},
+    running::{running_image, runs_on_earlier_image},
 };
 use crate::{cluster::Application, names::Key};
 
@@ -48,9 +49,10 @@ impl Agent {
 
     async fn way_back(&self, key: &Key) -> Result<Trial> {
         let (folder, status) = (self.folder(key), self.daemon.status(&key.in_daemon()).await?);
+        let image = running_image(status.as_ref());
         // The drop-in that is there may be one that was refused.
         let drop_in = match folder.running_template(status.as_ref()) {
-            Some(template) => Some(template.render(&self.pods.all())?),
+            Some(template) => Some(template.render(&self.pods.all(), image.as_ref())?),
             None => folder
                 .drop_in()?
                 .filter(|_| status.as_ref().is_some_and(|it| !it.programs.is_empty())),
@@ -71,8 +73,8 @@ impl Agent {
         }
     }
 
-    /// Ends the trial if its change runs: one that does not has cut off nothing. Returns whether it
-    /// was taken back.
+    /// Ends the trial if all of its change runs: one that does not has cut off nothing. Returns
+    /// whether it was taken back.
     pub(super) async fn settle_trial(
         &self,
         record: &mut Record,
@@ -87,7 +89,7 @@ impl Agent {
             }
             sleep(SETTLING).await;
             if self.reaches_api_server().await {
-                record.trial = None;
+                record.trial.take_if(|_| !runs_on_earlier_image(status));
                 return folder.put_record(record).await.map(|()| false);
             }
         }

@@ -3,7 +3,7 @@
 use bpfapp_api::Release;
 use serde_json::{Value, json};
 
-use super::Builder;
+use super::{Builder, Template};
 use crate::{
     resources::spec::{ByteCode, KernelMapping, PullPolicy, Reference, Spec},
     sources::Kind,
@@ -17,6 +17,12 @@ const SECRET_TYPES: [(&str, &str); 2] = [
 /// Whether `spec` has an object for this kernel.
 pub fn is_for_kernel(spec: &Spec, kernel: &Release) -> Result<bool, String> {
     choose(spec, kernel).map(|chosen| chosen.is_some())
+}
+
+/// Whether another kernel may get another object.
+pub fn depends_on_kernel(spec: &Spec) -> bool {
+    let image = spec.byte_code.as_ref().and_then(|object| object.image.as_ref());
+    !spec.kernel_mappings.is_empty() || image.is_some_and(|image| image.url.contains("${"))
 }
 
 /// Every mapping is checked, so that a mistake shows on all nodes.
@@ -41,13 +47,36 @@ fn pattern(mapping: &KernelMapping) -> Result<String, String> {
     }
 }
 
+/// Makes each name that `image` came from mean its digest, wherever the tag has gone.
+pub(super) fn pin(object: &mut Value, image: &bpfapp_api::Reference) {
+    let named = object["image"].as_str().and_then(|name| name.parse().ok());
+    if named == Some(bpfapp_api::Reference { digest: None, ..image.clone() })
+        || named.as_ref() == Some(image)
+    {
+        object["image"] = image.to_string().into();
+        if object["pull"] == "always" {
+            object["pull"] = "if-not-present".into();
+        }
+    }
+    let kernels = object.get_mut("kernels").and_then(Value::as_array_mut);
+    kernels.into_iter().flatten().for_each(|entry| pin(entry, image));
+}
+
+impl Template {
+    /// Whether this kernel's object comes from a registry.
+    pub fn has_image(&self) -> bool {
+        let bytecode = &self.rest["bytecode"];
+        bytecode.pointer("/kernels/0").unwrap_or(bytecode)["image"].is_string()
+    }
+}
+
 impl Builder<'_> {
     /// The Node's report decides for the kernel that runs now. The mappings follow it, for a boot
     /// into another kernel, at which the daemon must choose before the kubelet has started.
     pub(super) fn bytecode(&mut self, spec: &Spec) -> Result<Value, String> {
         let default = spec.byte_code.as_ref().map(|object| self.object(object)).transpose()?;
         let mut bytecode = default.unwrap_or(json!({ "unmatched": "skip" }));
-        if spec.kernel_mappings.is_empty() {
+        if !depends_on_kernel(spec) {
             return Ok(bytecode);
         }
         let (reported, running) =

@@ -48,7 +48,7 @@ pub struct Surroundings {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Template {
     application: Key,
-    generation: i64,
+    pub generation: i64,
     /// The drop-in, less its description and its links.
     rest: Value,
     programs: BTreeMap<String, Vec<Link>>,
@@ -135,8 +135,14 @@ impl Template {
         self.programs.values().flatten().filter_map(|link| link.guests.as_ref())
     }
 
-    pub fn render(&self, pods: &Pods) -> anyhow::Result<String> {
+    /// With `image`, the daemon does not ask what its tag means now.
+    pub fn render(
+        &self,
+        pods: &Pods,
+        image: Option<&bpfapp_api::Reference>,
+    ) -> anyhow::Result<String> {
         let mut drop_in = self.rest.clone();
+        image.into_iter().for_each(|image| bytecode::pin(&mut drop_in["bytecode"], image));
         let Self { application, generation, .. } = self;
         let label =
             Label { application: application.clone(), generation: *generation, id: self.id() };

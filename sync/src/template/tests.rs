@@ -6,6 +6,11 @@ use crate::cluster::Pod;
 
 /// The drop-in of a spec with these fields, on a node with one pod in each of two namespaces.
 fn drop_in(namespace: Option<&str>, fields: Value) -> Result<Value, String> {
+    pinned(namespace, fields, None)
+}
+
+fn pinned(namespace: Option<&str>, fields: Value, image: Option<&str>) -> Result<Value, String> {
+    let image = image.map(|image| image.parse().unwrap());
     let mut spec = json!({ "nodeSelector": {}, "byteCode": { "image": { "url": "example.com/a" } }, "programs": [{ "name": "a" }] });
     fields.as_object().unwrap().iter().for_each(|(key, value)| spec[key] = value.clone());
     let surroundings = Surroundings {
@@ -38,7 +43,8 @@ fn drop_in(namespace: Option<&str>, fields: Value) -> Result<Value, String> {
         Template::build(&Key::new(namespace, "app"), 7, &from_value(spec).unwrap(), &surroundings)?;
     let kept: Template = serde_json::from_slice(&template.to_bytes()).unwrap();
     let parsed: Value =
-        toml::from_str(&kept.render(&pods).map_err(|error| error.to_string())?).unwrap();
+        toml::from_str(&kept.render(&pods, image.as_ref()).map_err(|error| error.to_string())?)
+            .unwrap();
     let label = Label { application: Key::new(namespace, "app"), generation: 7, id: template.id() };
     assert_eq!(Label::parse(parsed["description"].as_str().unwrap()), Some(label));
     Ok(parsed)
@@ -81,6 +87,17 @@ fn all_mappings_reach_the_daemon_for_a_boot_into_another_kernel() {
     let kernels =
         [entry("6.1.2-cloud", "/6"), entry("/^5/", "/old"), entry("/^6/", "/${KERNEL_X}")];
     assert_eq!(found["bytecode"], json!({ "unmatched": "skip", "kernels": kernels }));
+}
+
+#[test]
+fn a_digest_is_pinned_for_no_kernel_that_names_another_image() {
+    let image = format!("example.com/a:6@sha256:{}", "0".repeat(64));
+    let object =
+        json!({ "image": { "url": "EXAMPLE.com/a:${KERNEL_X}", "imagePullPolicy": "Always" } });
+    let found = pinned(None, json!({ "byteCode": object }), Some(&image)).unwrap();
+    let first = json!({ "release": "6.1.2-cloud", "image": image, "pull": "if-not-present" });
+    assert_eq!(found["bytecode"]["kernels"][0], first);
+    assert_eq!(found.to_string().matches("@sha256").count(), 1);
 }
 
 /// Any block, with any of the fields that say where a link goes.

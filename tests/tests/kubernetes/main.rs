@@ -3,6 +3,7 @@
 mod balancer;
 mod csi;
 mod failures;
+mod images;
 mod install;
 mod life;
 mod on_node;
