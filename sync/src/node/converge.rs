@@ -15,7 +15,7 @@ use super::{
 use crate::{
     cluster::{Application, Node},
     names::Key,
-    resources::status::Verdict,
+    resources::status::{Load, Verdict},
     sources::Source,
     template::{Files, Template},
 };
@@ -28,7 +28,13 @@ impl Agent {
         node: &Node,
     ) -> Report {
         let report = self.try_to_converge(key, application, node).await;
-        let report = report.unwrap_or_else(|error| Report::blind(Verdict::Error, &error));
+        let mut report = report.unwrap_or_else(|error| Report::blind(Verdict::Error, &error));
+        if let Some(status) = report.status.as_ref().filter(|_| report.load == Load::Refused)
+            && let Some(running) = self.folder(key).running(Some(status))
+            && running.generation == application.generation
+        {
+            report.message += &format!("\nbut bpfappd still runs it: {}", status.message);
+        }
         if !report.is_blind {
             let running = self.folder(key).running_template(report.status.as_ref());
             let mut sources = running.map(|it| it.sources()).unwrap_or_default();
@@ -85,8 +91,12 @@ impl Agent {
     async fn stay(&self, key: &Key, generation: i64, mut record: Record) -> Result<Option<Status>> {
         self.memory(key).guests.clear();
         let mut status = self.daemon.status(&key.in_daemon()).await?;
-        if self.settle_trial(&mut record, status.as_ref()).await? {
+        if !record.refused && self.settle_trial(&mut record, status.as_ref()).await? {
             status = self.daemon.status(&key.in_daemon()).await?;
+        }
+        if record.refused && record.trial.is_some() {
+            // What runs is the change that is being taken back.
+            return Ok(status);
         }
         let Some(changed) = self.keep_up_running(&record, generation, status.as_ref()).await?
         else {

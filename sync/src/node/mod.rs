@@ -72,6 +72,8 @@ struct Memory {
     rejected: Option<Digest>,
     /// The template and the object that were last forced on an earlier application's maps.
     forced: Option<(String, String)>,
+    /// When the daemon last failed to take a change back.
+    reverted: Option<Instant>,
     sent: Option<Sent>,
     /// When its State was last written.
     written: Option<Instant>,
@@ -163,6 +165,7 @@ impl Agent {
                 running: None,
                 rejected: None,
                 forced: None,
+                reverted: None,
                 sent: None,
                 written: None,
             })

@@ -109,23 +109,39 @@ impl Agent {
         false
     }
 
+    /// The trial stays in the record until the change is seen to run no more: a daemon that only
+    /// finds the old drop-in may refuse it.
     async fn take_back(&self, record: &mut Record) -> Result<()> {
         let key = record.application.clone();
         let (folder, name) = (self.folder(&key), key.in_daemon());
-        warn!("{key}: the API server has not answered since the change, which is now taken back");
+        let Some(trial) = record.trial.clone() else { return Ok(()) };
+        // Each attempt that the daemon refuses is news from it, which would cause the next.
+        let pause = self.memory(&key).reverted.and_then(|at| PATIENCE.checked_sub(at.elapsed()));
+        if let Some(pause) = pause.filter(|_| record.refused) {
+            self.queue.wake_in(&key, pause);
+            return Ok(());
+        }
+        warn!("{key}: the API server did not answer after the change, which is now taken back");
         // In this order, a crash can neither leave the change in place nor bring it back.
         record.refused = true;
         folder.put_record(record).await?;
         self.daemon.distrust(&name);
-        match record.trial.take().and_then(|trial| trial.drop_in) {
-            Some(text) => folder.put_drop_in(&text).await?,
+        match &trial.drop_in {
+            Some(text) => folder.put_drop_in(text).await?,
             None => folder.remove_drop_in().await?,
         }
         self.memory(&key).running = None;
-        // A daemon that is down reads the files when it starts.
-        if let Err(error) = self.daemon.revert(&name).await {
-            warn!("{key}: {error}");
+        match self.daemon.revert(&name).await {
+            Err(error) => warn!("{key}: {error}"),
+            Ok(status) if folder.runs(status.as_ref(), &trial.tried) => {
+                self.memory(&key).reverted = Some(Instant::now());
+            }
+            Ok(_) => {
+                record.trial = None;
+                return folder.put_record(record).await;
+            }
         }
-        folder.put_record(record).await
+        self.queue.wake_in(&key, PATIENCE);
+        Ok(())
     }
 }

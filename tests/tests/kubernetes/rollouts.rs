@@ -203,3 +203,42 @@ fn an_outage_takes_back_neither_a_settled_change_nor_one_that_never_ran() {
     a.wire.until_trail(&[1]);
     cluster.until_on(&a, "renamed", "Error", &["is refused"]);
 }
+
+#[test]
+fn a_take_back_waits_for_a_daemon_that_is_down() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    cluster.run("app", &staged(1));
+    // The first generation cannot replace this map, except by a revert.
+    let resized = json!({ "maps": { "hits": { "maxEntries": 77, "onChange": "Recreate" } } });
+    cluster.declare("app", &staged(2).with(resized));
+    eventually("it runs", || a.wire.trail() == [2]);
+    cluster.kill_api_server();
+    std::thread::sleep(QUIET);
+    a.daemon.take();
+    let drop_in = a.path("etc/bpfapp/kubernetes.d/k8s_app.toml");
+    eventually("the drop-in is the old one", || {
+        std::fs::read_to_string(&drop_in).unwrap().contains("generation 1")
+    });
+    std::thread::sleep(QUIET);
+    a.start_daemon();
+    a.wire.until_trail(&[1]);
+}
+
+#[test]
+fn a_take_back_that_the_daemon_refuses_is_reported_and_tried_again() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    let object = "/run/objects/old.o";
+    files::copy(paths::fixture("guard"), object);
+    cluster.run("app", &staged(1).with(json!({ "byteCode": { "path": object } })));
+    std::fs::remove_file(object).unwrap();
+    cluster.declare("app", &staged(2));
+    a.wire.until_trail(&[2]);
+    cluster.kill_api_server();
+    eventually("the daemon has refused", || a.status("app")["state"] == "degraded");
+    cluster.start_api_server();
+    cluster.until_on(&a, "app", "Error", &["is refused", "still runs it", object]);
+    files::copy(paths::fixture("guard"), object);
+    a.wire.until_trail(&[1]);
+}
