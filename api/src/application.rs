@@ -165,7 +165,8 @@ impl Application {
                 .filter_map(|map| map.entries.as_ref())
                 .filter(|entries| entries.has_file);
             from_files.fold(application.text.clone(), |text, entries| {
-                text.replace(&entries.file_name(), "")
+                let declaration = entries.declaration.map(|it| it.to_string());
+                text.replace(&entries.file_name(), &declaration.unwrap_or_default())
             })
         };
         self.bytecode == other.bytecode && declaration(self) == declaration(other)

@@ -164,7 +164,7 @@ impl Definition {
             if let (Some(_), Some(base)) = (root.get("bytecode"), merged.root.table_mut()) {
                 base.remove("bytecode");
             }
-            overlay(&mut merged.root, root);
+            overlay(&mut merged.root, root, 0);
         }
         Ok(Self { name: name.clone(), files, merged })
     }
@@ -241,18 +241,19 @@ fn merge_entries(base: &mut Node, over: &mut Node) {
 }
 
 /// Tables merge and all else replaces.
-fn overlay(base: &mut Node, over: Node) {
+fn overlay(base: &mut Node, over: Node, depth: usize) {
     let is_raw = |node: &Node| {
         matches!(&node.value, Value::Table(table)
             if table.len() == 1 && (table.contains_key("hex") || matches!(
                 table.get("bytes"), Some(Node { value: Value::List(_), .. }))))
     };
-    let whole = is_raw(base) || is_raw(&over);
+    // Nearer the root, the keys are the names of globals, maps and programs.
+    let whole = depth > 1 && (is_raw(base) || is_raw(&over));
     match (&mut base.value, over.value) {
         (Value::Table(base), Value::Table(over)) if !whole => {
             for (key, node) in over {
                 match base.get_mut(&key) {
-                    Some(existing) => overlay(existing, node),
+                    Some(existing) => overlay(existing, node, depth + 1),
                     None => drop(base.insert(key, node)),
                 }
             }

@@ -59,6 +59,14 @@ fn a_relative_path_starts_at_the_file_that_set_it() {
 }
 
 #[test]
+fn a_global_named_hex_merges_like_any_other_and_raw_bytes_are_replaced_whole() {
+    let texts =
+        ["globals = { port = 80, rule = { a = 1 } }", "globals.hex = 1", "globals.rule.hex = '00'"];
+    let merged: toml::Table = merge(&texts).unwrap().to_annotated_toml().parse().unwrap();
+    assert_eq!(merged, "globals = { port = 80, hex = 1, rule = { hex = '00' } }".parse().unwrap());
+}
+
+#[test]
 fn an_override_replaces_all_of_bytecode() {
     let pinned = format!("bytecode = {{ path = 'a.o', sha256 = '{}' }}", "0".repeat(64));
     let source = source(&[&pinned, "bytecode.image = 'example.com/a'"], "6.1").unwrap().unwrap();

@@ -65,7 +65,12 @@ pub fn read(
     if let Some(field) = inline {
         field.each(|entry| builder.add_inline(entry))?;
     }
-    builder.finish(origin, room, file.is_some()).map(Some)
+    let declaration = |file: Field<'_, '_>| {
+        let text = |key| fields.get(key).map(|field| field.node.to_toml());
+        let parts = (file.path()?, text("entries"), text("default_value"));
+        Ok::<_, Fault>(Digest::of(format!("{parts:?}").as_bytes()))
+    };
+    builder.finish(origin, room, file.map(declaration).transpose()?).map(Some)
 }
 
 struct Builder<'a> {
@@ -154,7 +159,7 @@ impl Builder<'_> {
         mut self,
         origin: &Origin,
         room: u32,
-        has_file: bool,
+        declaration: Option<Digest>,
     ) -> Result<(Entries, Table), Fault> {
         let (key_size, value_size) = (self.codec.key.size as usize, self.codec.value.size as usize);
         let parts =
@@ -207,7 +212,8 @@ impl Builder<'_> {
             key_size,
             value_size,
             values: width / value_size,
-            has_file,
+            has_file: declaration.is_some(),
+            declaration,
         };
         Ok((entries, Table(table)))
     }

@@ -23,6 +23,9 @@ pub struct Entries {
     pub values: usize,
     /// Some come from a file, which changes with no edit of the drop-in.
     pub has_file: bool,
+    /// With a file, stands for what the drop-in itself says of the entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<Digest>,
 }
 
 /// Each entry's key and values end to end, sorted by key.
