@@ -200,11 +200,11 @@ pub fn freeze(map: BorrowedFd) -> io::Result<()> {
 
 /// The kernel takes `BPF_F_MMAPABLE` for a value that holds a lock or a timer, but will not map it.
 pub fn can_mmap(map: BorrowedFd) -> bool {
-    let (protection, fd) = (libc::PROT_READ, map.as_raw_fd());
     // SAFETY: the kernel picks the address, and the mapping is gone before anything uses it.
     unsafe {
-        let address = libc::mmap(ptr::null_mut(), 1, protection, libc::MAP_SHARED, fd, 0);
-        address != libc::MAP_FAILED && libc::munmap(address, 1) == 0
+        let mapped =
+            mmap(None, NonZeroUsize::MIN, ProtFlags::PROT_READ, MapFlags::MAP_SHARED, map, 0);
+        mapped.and_then(|address| munmap(address, 1)).is_ok()
     }
 }
 

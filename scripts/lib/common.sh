@@ -51,7 +51,7 @@ quietly() {
 # cached NAME KEY BUILD...: prints the directory that `BUILD... DIRECTORY` filled for this KEY,
 # running it first if need be. A rename publishes the result, so a half-built one is never used.
 cached() {
-    local entry
+    local entry status
     entry=$CACHE/$1-$(sha256sum <<<"$2" | cut -c1-12)
     shift 2
     if [[ ! -d $entry ]]; then
@@ -62,8 +62,10 @@ cached() {
             rm -rf "$entry.partial"
             mkdir "$entry.partial"
             "$@" "$entry.partial" >&2 9>&-
-            mv "$entry.partial" "$entry"
+            # A caller's `||` switches errexit off, in here too.
+            status=$?
+            ((status == 0)) && mv "$entry.partial" "$entry"
         ) 9>"$entry.lock"
     fi
-    echo "$entry"
+    [[ -d $entry ]] && echo "$entry"
 }
