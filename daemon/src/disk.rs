@@ -74,19 +74,24 @@ pub fn remove(path: &Path) -> io::Result<bool> {
 }
 
 /// The names in a directory; none if it is not there.
-pub fn names_in(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+pub fn names_in(directory: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(directory) {
+        Err(error) if is_absence(&error) => Ok(Vec::new()),
+        entries => entries?
+            .filter_map(|it| it.map(|it| it.file_name().into_string().ok()).transpose())
+            .collect(),
+    }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 /// Removes whatever is at `path`, if anything is.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
-        Err(error) => match error.kind() {
-            io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Ok(()),
-            _ => Err(error),
-        },
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => fs::remove_dir_all(path),
+        Err(error) if is_absence(&error) => Ok(()),
         done => done,
     }
 }

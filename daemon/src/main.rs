@@ -92,6 +92,7 @@ fn run(root: Option<PathBuf>, unload_all: bool) -> Result<()> {
 
     let paths = Paths::new(root.as_deref())?;
     let (_lock, store) = instance::prepare(&paths)?;
+    bpfapp_loader::note::check_names().context("cannot try the kernel")?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // Each busy application has a thread, so that none waits for another.

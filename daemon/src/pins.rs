@@ -37,6 +37,11 @@ impl Pins {
         self.root.join("staging").join(escape(name))
     }
 
+    /// The versions that have been replaced, and that a hook has refused to let go.
+    pub fn stranded(&self, name: &Name) -> PathBuf {
+        self.root.join("stranded").join(escape(name))
+    }
+
     /// The marks of the applications that use maps of `owner`.
     pub fn users(&self, owner: &Name) -> PathBuf {
         self.all_users().join(escape(owner))
@@ -55,8 +60,9 @@ impl Pins {
     }
 
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        let pinned = ["apps", "staging"].map(|directory| names_in(&self.root.join(directory)));
-        pinned.into_iter().flatten().filter_map(|entry| unescape(&entry)?.parse().ok())
+        let pinned =
+            ["apps", "staging", "stranded"].map(|directory| names_in(&self.root.join(directory)));
+        pinned.into_iter().flatten().flatten().filter_map(|entry| unescape(&entry)?.parse().ok())
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Loaded {
 
 /// Loads and pins the requested programs and maps of an ELF object. On failure it pins nothing.
 pub fn load(object: Vec<u8>, request: &Load) -> Result<(), Error> {
+    note::check_names().map_err(|error| Subject::Object.cannot("try the kernel", error))?;
     let reused = open_pinned_maps(request)?;
     let loaded = match request.loader {
         Loader::Aya => aya::load(&object, request, &reused),

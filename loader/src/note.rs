@@ -3,8 +3,11 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bpf::MapDefinition;
+
+use crate::Cause;
 
 pub const NAME: &str = "bpfapp_note";
 
@@ -31,6 +34,25 @@ pub fn create(bytes: &[u8]) -> io::Result<OwnedFd> {
     bpf::write_array(map.as_fd(), 0, &value)?;
     bpf::freeze(map.as_fd())?;
     Ok(map)
+}
+
+/// libbpf asks once whether the kernel takes names. If it meets a shortage just then, it leaves them
+/// out for the rest of the process, and no note could be told for one. That process has to end.
+pub fn check_names() -> io::Result<()> {
+    static CHECKED: AtomicBool = AtomicBool::new(false);
+    if CHECKED.load(Ordering::Relaxed) {
+        return Ok(());
+    }
+    match create(&[]).and_then(contents) {
+        Ok(_) => CHECKED.store(true, Ordering::Relaxed),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            return Err(io::Error::from_raw_os_error(libc::ENOMEM));
+        }
+        Err(error) if Cause::of(&error) == Cause::Transient => return Err(error),
+        // A refusal is for the load to meet and explain.
+        Err(_) => {}
+    }
+    Ok(())
 }
 
 pub(crate) fn contents(map: OwnedFd) -> io::Result<Vec<u8>> {

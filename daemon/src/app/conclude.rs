@@ -61,7 +61,11 @@ impl App {
         let options = version.iter().flat_map(|version| version.application().maps.values());
         let owners =
             options.filter_map(|options| Some(&options.from.as_ref()?.owner)).chain([&self.name]);
-        let users = owners.flat_map(|owner| sharing::users_of(owner, &self.context.pins));
+        let users = owners.flat_map(|owner| {
+            // If it cannot be told who they are, anyone may be.
+            let everyone = |_| self.context.board.all().iter().map(|it| it.name.clone()).collect();
+            sharing::users_of(owner, &self.context.pins).unwrap_or_else(everyone)
+        });
         for user in
             users.filter(|user| *user != self.name && self.context.board.get(user).is_some())
         {

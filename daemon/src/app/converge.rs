@@ -1,11 +1,11 @@
 //! Which version should run: the declared one, the last good one, or none.
 
-use std::{io, sync::Arc};
+use std::{collections::BTreeSet, io, sync::Arc};
 
 use bpfapp_api::{Bytecode, Fault, Place};
 
 use super::{
-    App, Report,
+    App,
     files::{Desired, Files},
     pulling::{Obtained, Request},
 };
@@ -15,8 +15,8 @@ use crate::{
     hooks::Member,
     images,
     jobs::Cause,
-    store::Candidate,
-    version::{Version, retire, sharing},
+    store::{Candidate, RefusedLink},
+    version::{Version, retire, retire_unless_running, sharing},
 };
 
 impl App {
@@ -48,7 +48,7 @@ impl App {
 
         // Some hooks may run the staged version already, so it is finished if it can be.
         match staged.filter(Version::is_whole) {
-            Some(staged) => drop(self.switch(&staged, false, cause)),
+            Some(staged) => self.resume_switch(&staged, cause),
             None if is_newer => self.relink(cause),
             None => {}
         }
@@ -64,6 +64,9 @@ impl App {
         // A change that was refused before a reboot is refused after it.
         let has_fallback =
             self.current().is_none() && self.context.store.last_good(&self.name).is_ok();
+        if has_fallback {
+            self.refused_link = self.context.store.refused_link(&self.name);
+        }
         self.refusal = self.install_declared(has_fallback, cause).err();
         let refused = self.refusal.is_some();
         self.fall_back(cause);
@@ -134,7 +137,14 @@ impl App {
                 .last_good(&self.name)
                 .is_ok_and(|good| good.digest == candidate.record.digest)
         };
-        self.install(candidate, strict && !is_last_good(), cause)
+        self.links.refused_by = None;
+        let installed = self.install(candidate, strict && !is_last_good(), cause);
+        if let Some(link) = self.links.refused_by.take() {
+            let refused = RefusedLink { record: candidate.record.digest, link };
+            // Without it, the version is merely tried at the next boot as if it were new.
+            let _ = self.context.store.set_refused_link(&self.name, &refused);
+        }
+        installed
     }
 
     /// Loads the last good version if no whole one runs.
@@ -167,9 +177,10 @@ impl App {
         let unloaded = stopped.and_then(|()| {
             self.report().switching = true;
             self.links.release_all()?;
-            (retire(&pins.current(&self.name)).and_then(|()| retire(&pins.staging(&self.name))))
-                .map_err(|error| Fault::new(format!("cannot unload: {error}")).transient())?;
-            *self.report() = Report::default();
+            (retire(&pins.current(&self.name))
+                .and_then(|()| retire_unless_running(&self.name, pins, &BTreeSet::new())))
+            .map_err(|error| Fault::new(format!("cannot unload: {error}")).transient())?;
+            (*self.report(), self.to_undo) = Default::default();
             match self.desired {
                 Some(Desired::Gone) => store.forget(&self.name),
                 // With a last good version, a broken file would switch it on again.

@@ -10,6 +10,7 @@ use crate::{
     board::Entry,
     context::Context,
     hooks::{Claim, HookId, Observation},
+    network::Moving,
 };
 
 /// Open for as long as a pass runs.
@@ -25,13 +26,13 @@ pub fn give(context: &Context, entry: &Entry) {
     let Some(version) = version.filter(|version| aid.open && version.is_whole()) else {
         return;
     };
-    let wanted = targets::resolve(context, &version, &HashMap::new(), false);
+    let wanted = targets::resolve(context, &version, &HashMap::new(), Moving::Never);
     for (id, (site, members)) in wanted.hooks {
         // Which interface is the primary one, only a pass knows.
         if members.iter().any(|member| member.primary)
             || !matches!(
                 context.hooks.observe(id, |member| member.application == entry.name),
-                Observation::Lost
+                Observation::Lost | Observation::Absent
             )
         {
             continue;

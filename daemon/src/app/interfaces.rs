@@ -12,7 +12,7 @@ use super::targets::{Source, State, Wanted};
 use crate::{
     attach::Finder,
     hooks::{HookId, Member, Site},
-    network::{Namespace, Network, Primary, Table, default_route},
+    network::{Moving, Namespace, Network, Primary, Table, default_route},
     version::{Loaded, Version},
 };
 
@@ -21,8 +21,7 @@ pub struct InterfaceFinder<'a> {
     version: &'a Version,
     /// The earlier choices, by namespace cookie.
     primaries: &'a HashMap<u64, Primary>,
-    /// Take the default route as it is, with no wait for it to prove steady.
-    at_once: bool,
+    moving: Moving,
     /// Other applications' links that demand generic XDP.
     generic: Option<Vec<NetworkLink>>,
 }
@@ -32,9 +31,9 @@ impl<'a> InterfaceFinder<'a> {
         network: &'a Network,
         version: &'a Version,
         primaries: &'a HashMap<u64, Primary>,
-        at_once: bool,
+        moving: Moving,
     ) -> Self {
-        Self { network, version, primaries, at_once, generic: None }
+        Self { network, version, primaries, moving, generic: None }
     }
 
     pub fn add(
@@ -156,7 +155,7 @@ impl<'a> InterfaceFinder<'a> {
             table.iter().find(|(_, known)| Some(*known) == name.as_ref()).map(|(index, _)| *index);
         let exists = |index| table.get(&index).is_some_and(|name| is_allowed(name));
         let mut choice = self.primaries.get(&namespace.cookie).copied().unwrap_or_default();
-        let chosen = choice.update(routed, exists, self.at_once, Instant::now());
+        let chosen = choice.update(routed, exists, self.moving, Instant::now());
         wanted.primaries.insert(namespace.cookie, choice);
         Ok(chosen)
     }

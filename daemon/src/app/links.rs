@@ -18,7 +18,7 @@ use crate::{
     context::Context,
     hooks::{Claim, HookId, Member},
     jobs::Cause,
-    network::Primary,
+    network::{Moving, Primary},
     pending::Ticket,
     version::{Version, links_in, unpin_links},
     watch::{Owner, Routes},
@@ -71,6 +71,8 @@ pub struct Links {
     /// The pins that each link had after the last pass.
     last_pins: BTreeMap<(String, String), BTreeSet<String>>,
     starts: Starts,
+    /// The target whose failure has stopped the last switch, unless it is in a pod or a container.
+    pub refused_by: Option<String>,
     /// Tells the hooks that this pass may be about to claim one.
     pub arrival: Option<Ticket>,
 }
@@ -90,6 +92,7 @@ impl Links {
             plugged: HashMap::new(),
             last_pins: BTreeMap::new(),
             starts: Starts::default(),
+            refused_by: None,
             arrival: None,
         }
     }
@@ -107,6 +110,16 @@ impl Links {
         self.held.len()
     }
 
+    /// The ids of our members on all hooks.
+    pub fn programs_on_hooks(&self) -> BTreeSet<u32> {
+        let members = self.held.iter().flat_map(|id| self.context.hooks.members(*id));
+        members.filter(|it| it.application == self.name).map(|it| it.program_id).collect()
+    }
+
+    pub fn has_primary_to_move(&self) -> bool {
+        self.primaries.values().any(|primary| primary.due().is_some())
+    }
+
     /// When a primary interface is due to change, or a container to be looked into.
     pub fn due(&self) -> Option<Instant> {
         // One that is overdue could not change, and is retried like any failed link.
@@ -119,12 +132,11 @@ impl Links {
     }
 
     /// Also subscribes the application to the events that would change the result.
-    pub fn resolve(&mut self, version: &Version, cause: Cause) -> Wanted {
+    pub fn resolve(&mut self, version: &Version, moving: Moving) -> Wanted {
         self.resolved_at = Instant::now();
         let Context { network, watcher, jobs, units, .. } = &*self.context;
         network.follow(&self.name, Some(version.application()));
-        let mut wanted =
-            targets::resolve(&self.context, version, &self.primaries, cause.has(Cause::RELOAD));
+        let mut wanted = targets::resolve(&self.context, version, &self.primaries, moving);
         let routes = std::mem::take(&mut wanted.routes);
         let has_routes = !routes.is_empty();
         if watcher.follow(&Owner::Targets(self.name.clone()), routes) && has_routes {
@@ -159,10 +171,14 @@ impl Links {
             match &attachment.state {
                 State::OnHook { id, .. } => on_hook.entry(*id).or_default().push(attachment),
                 State::Plugged { plug, .. } => {
+                    let plug = plug.clone();
                     attachment.state = self.plug_in(&switch, attachment, plug.clone());
-                    on_failure.judge(attachment)?;
+                    if attachment.has_failed() {
+                        wanted.failed_pins.extend(plug.pins().cloned());
+                    }
+                    self.judge(attachment, on_failure)?;
                 }
-                _ => on_failure.judge(attachment)?,
+                _ => self.judge(attachment, on_failure)?,
             }
         }
         // A first attachment fails more readily than a swap, and is easier to take back.
@@ -178,10 +194,16 @@ impl Links {
             wanted.primary_failed |= members.iter().any(|member| member.primary);
             for attachment in on_hook.remove(&id).unwrap_or_default() {
                 attachment.state = State::Failed(attachment.fault(&cause));
-                on_failure.judge(attachment)?;
+                self.judge(attachment, on_failure)?;
             }
         }
         Ok(())
+    }
+
+    fn judge(&mut self, attachment: &Attachment, on_failure: &OnFailure) -> Result<(), Fault> {
+        on_failure.judge(attachment).inspect_err(|_| {
+            self.refused_by = attachment.workload.is_none().then(|| attachment.label.clone());
+        })
     }
 
     fn plug_in(&mut self, switch: &Switch<'_>, attachment: &Attachment, plug: Plug) -> State {
@@ -250,7 +272,7 @@ impl Links {
                 self.last_pins.entry(attachment.key()).or_default().extend(plug.pins().cloned());
             }
         }
-        self.last_pins.values().flatten().cloned().collect()
+        self.last_pins.values().flatten().chain(&wanted.failed_pins).cloned().collect()
     }
 
     /// Leaves every network hook and stops following targets. Other links go with their version.

@@ -37,7 +37,8 @@ use crate::{
     hooks::{HookId, Member},
     jobs::{Answer, Cause, Task},
     pending::Ticket,
-    version::Version,
+    store::RefusedLink,
+    version::{EntryEdits, Version},
     watch::{Owner, Routes},
 };
 
@@ -55,8 +56,12 @@ pub struct App {
     refusal: Option<Fault>,
     /// The refusal is only that the registry has not said whether it has a later version.
     is_unconfirmed: bool,
+    /// The link that the declared version failed on before the boot, while it has yet to be tried.
+    refused_link: Option<RefusedLink>,
     /// What else went wrong in the last pass. All of it is tried again.
     trouble: Option<Fault>,
+    /// The entries of a refused version that have yet to be taken back.
+    to_undo: EntryEdits,
     /// As the last pass left it.
     enforced: bool,
     /// The ids of our maps as their users last heard of them, or none if we were switched off.
@@ -81,7 +86,9 @@ impl App {
             to_adopt: Some(hooks.into_iter().map(|(_, member)| member).collect()),
             refusal: None,
             is_unconfirmed: false,
+            refused_link: None,
             trouble: None,
+            to_undo: EntryEdits::default(),
             enforced: false,
             told_maps: None,
             trial: None,
@@ -224,7 +231,7 @@ impl App {
 
     /// Brings our knowledge of the pins up to date. Returns false if it is not yet known what runs.
     fn take_stock(&mut self, cause: Cause) -> bool {
-        self.trouble = None;
+        self.trouble = self.to_undo.undo().err();
         if let Some(members) = self.to_adopt.clone()
             && let Err(error) = self.adopt(&members, cause)
         {

@@ -14,7 +14,7 @@ use super::{
     way_back::Trial,
 };
 use crate::{
-    hooks::{Hooks, Observation},
+    hooks::{Hooks, Member, Observation},
     version::Version,
 };
 
@@ -189,14 +189,16 @@ fn observe_link(
         }
         targets::State::OnHook { id, seat } => {
             let program = version.programs.get(&attachment.instance).map_or(0, |loaded| loaded.id);
-            let lost = match if switching {
-                Observation::Changing
-            } else {
-                hooks.observe(*id, |member| member.program_id == program)
-            } {
-                Observation::Seated(now) => seat.replace(now).and(None),
-                Observation::Changing => None,
-                Observation::Lost => Some(detached()),
+            // In a switch the member may be another version's, or have left on purpose.
+            let is_it = |member: &Member| match switching {
+                true => member.application == version.application().name,
+                false => member.program_id == program,
+            };
+            let lost = match hooks.observe(*id, is_it) {
+                Observation::Seated(now) if !switching => seat.replace(now).and(None),
+                Observation::Seated(_) | Observation::Changing => None,
+                Observation::Absent if switching => None,
+                Observation::Absent | Observation::Lost => Some(detached()),
             };
             if let Some(seat) = seat.clone().filter(|_| lost.is_none()) {
                 (link.mode, link.restored, link.chain) = (seat.mode, seat.restored, seat.chain);

@@ -177,7 +177,9 @@ pub fn objects_of(name: &Name) -> String {
 
 /// The applications that have copies of objects. A crash may have left one with nothing else.
 pub fn owners_of_copies(paths: &Paths) -> impl Iterator<Item = Name> {
-    let entries =
-        [true, false].into_iter().flat_map(|runtime| disk::names_in(&paths.control(runtime)));
+    let entries = [true, false]
+        .into_iter()
+        .flat_map(|runtime| disk::names_in(&paths.control(runtime)))
+        .flatten();
     entries.filter_map(|entry| entry.strip_suffix(OBJECTS)?.parse().ok())
 }

@@ -9,7 +9,7 @@ use crate::{
     attach::{Finder, Plug},
     context::Context,
     hooks::{HookId, Member, Seat, Site},
-    network::Primary,
+    network::{Moving, Primary},
     version::{Instance, Version},
     watch::Routes,
 };
@@ -105,6 +105,8 @@ pub struct Wanted {
     pub containers: Vec<u64>,
     /// The probes whose files are not there, by [`Attachment::key`].
     pub lacking_files: BTreeSet<(String, String)>,
+    /// The pins of the links that have failed. One that is there from before stays.
+    pub failed_pins: BTreeSet<String>,
     /// Some targets could not be looked up, so nothing may be taken for unwanted.
     pub incomplete: bool,
 }
@@ -123,14 +125,14 @@ impl Wanted {
     }
 }
 
-/// Changes nothing. With `at_once`, a default route need not prove steady.
+/// Changes nothing.
 pub fn resolve(
     context: &Context,
     version: &Version,
     primaries: &HashMap<u64, Primary>,
-    at_once: bool,
+    moving: Moving,
 ) -> Wanted {
-    let mut interfaces = InterfaceFinder::new(&context.network, version, primaries, at_once);
+    let mut interfaces = InterfaceFinder::new(&context.network, version, primaries, moving);
     let (mut wanted, mut finder) = (Wanted::default(), Finder::new(context, version));
     for (name, program, link) in version.application().links() {
         let instance = Instance::new(name, Some(&link.target));

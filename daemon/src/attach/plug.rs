@@ -144,7 +144,7 @@ impl Plug {
             disk::remove_tree(&pin)?;
         }
         if link.is_none()
-            && let Some(old) = switch.predecessor(name, point.swaps())
+            && let Some(old) = switch.predecessor(name, point.swaps())?
         {
             link = usable(&old)?;
             // Both versions hold it before it changes, so either can be finished after a crash.
@@ -173,16 +173,16 @@ impl Plug {
 impl Switch<'_> {
     /// The previous version's pin of this name, or else that of a program which is leaving the same
     /// point: it may only have been renamed.
-    fn predecessor(&self, name: &str, swaps: bool) -> Option<PathBuf> {
-        let directory = self.previous?.links_directory();
+    fn predecessor(&self, name: &str, swaps: bool) -> io::Result<Option<PathBuf>> {
+        let Some(directory) = self.previous.map(Version::links_directory) else { return Ok(None) };
         if directory.join(name).exists() {
-            return Some(directory.join(name));
+            return Ok(Some(directory.join(name)));
         }
-        let (place, _) = name.split_once('-').filter(|_| swaps)?;
+        let Some((place, _)) = name.split_once('-').filter(|_| swaps) else { return Ok(None) };
         let is_leaving = |other: &String| other.starts_with(place) && !self.wanted.contains(other);
-        let leaving = disk::names_in(&directory).into_iter().filter(is_leaving);
+        let leaving = disk::names_in(&directory)?.into_iter().filter(is_leaving);
         let is_unclaimed = |pin: &PathBuf| pin.metadata().is_ok_and(|pin| pin.nlink() == 1);
-        leaving.map(|other| directory.join(other)).find(is_unclaimed)
+        Ok(leaving.map(|other| directory.join(other)).find(is_unclaimed))
     }
 }
 

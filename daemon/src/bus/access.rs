@@ -24,6 +24,8 @@ pub static FOR_QUESTIONS: Mutex<Option<Connection>> = Mutex::new(None);
 static QUESTIONS_TO_BUS: Semaphore = Semaphore::const_new(32);
 static QUESTIONS_TO_POLKIT: Semaphore = Semaphore::const_new(64);
 
+const MAX_CALL_BYTES: u64 = 4 << 20;
+
 #[derive(Clone, Copy)]
 pub enum Action {
     Manage,
@@ -63,6 +65,9 @@ impl Caller<'_> {
     }
 
     pub async fn require(self, action: Action, details: &[(&str, &str)]) -> Result<(), Error> {
+        // A call is held for as long as polkit takes, and any user can make it.
+        check_size(self.header.primary().body_len().into(), MAX_CALL_BYTES)
+            .map_err(|error| Error::InvalidArgument(format!("the call is refused: {error}")))?;
         let interactive = self.header.primary().flags().contains(Flags::ALLOW_INTERACTIVE_AUTH);
         let id = action.id();
         match self.is_authorised(action, details, interactive).await {

@@ -64,10 +64,10 @@ pub struct Chains {
 }
 
 impl Chains {
-    pub fn new(directory: PathBuf) -> Self {
-        let numbers = disk::names_in(&directory).into_iter().filter_map(|name| name.parse().ok());
+    pub fn new(directory: PathBuf) -> io::Result<Self> {
+        let numbers = disk::names_in(&directory)?.into_iter().filter_map(|name| name.parse().ok());
         let next_number = AtomicU64::new(numbers.max().map_or(0, |last: u64| last + 1));
-        Self { directory, loaded: Mutex::default(), next_number }
+        Ok(Self { directory, loaded: Mutex::default(), next_number })
     }
 
     /// Takes over a chain that an earlier daemon loaded.

@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeSet,
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::PathBuf,
     sync::Arc,
 };
 
 use bpfapp_api::{Fault, NetworkHook, XdpMode, status::ChainMember};
+use parking_lot::RwLockUpgradableReadGuard;
 use tracing::warn;
 
 use super::{
@@ -25,6 +26,16 @@ enum Health {
     /// Ours is there, but with another program, a broken chain or another tool's program in front.
     Altered,
     Detached,
+}
+
+/// The sole right to change a hook. Statuses can still be read, up to the change itself.
+pub type Turn<'a> = RwLockUpgradableReadGuard<'a, Hook>;
+
+/// The loaded program that runs some members.
+struct Linked {
+    program: u32,
+    descriptor: OwnedFd,
+    chain: Option<Arc<Chain>>,
 }
 
 pub struct Hook {
@@ -84,71 +95,75 @@ impl Hook {
     /// Makes `members` run. On failure the hook runs what it ran. There is no `site` when members
     /// only leave.
     pub fn change(
-        &mut self,
+        turn: &mut Turn<'_>,
         members: Vec<Member>,
         site: Option<&Site>,
         force: bool,
         hooks: &Hooks,
     ) -> Result<(), Fault> {
-        let health = self.health(site).map_err(kernel_fault)?;
+        let health = turn.health(site).map_err(kernel_fault)?;
         if members.is_empty() || (site.is_none() && health == Health::Detached) {
-            return self.clear().map_err(kernel_fault);
+            return turn.with_upgraded(Self::clear).map_err(kernel_fault);
         }
-        let was_lost = self.running.is_some() && health != Health::Sound;
-        let restored = self.restored + u32::from(was_lost);
-        if health == Health::Detached {
-            // Our link may be on an earlier interface with this index, which has moved elsewhere.
-            self.clear().map_err(kernel_fault)?;
-        }
-        let outcome = self.install(members, site, force, hooks);
-        // A directory that was cleared has nothing left over.
-        if outcome.is_err() || health != Health::Detached {
-            self.sweep();
-        }
-        if outcome.is_ok() {
-            self.restored = restored;
-            if let Some(Site { label, .. }) = site.filter(|_| was_lost) {
-                let hook = self.id.hook;
-                for bpfapp in BTreeSet::from_iter(self.members().iter().map(|it| &it.application)) {
-                    warn!(%bpfapp, "{hook} on {label} was detached or altered by another tool: restored");
-                }
+        let linked = turn.link(&members, hooks)?;
+        let was_lost = turn.running.is_some() && health != Health::Sound;
+        let restored = turn.restored + u32::from(was_lost);
+        turn.with_upgraded(|hook| {
+            if health == Health::Detached {
+                // Our link may be on an earlier interface with this index, which has moved elsewhere.
+                hook.clear().map_err(kernel_fault)?;
+            }
+            let outcome = hook.install(members, linked, site, force, hooks);
+            // A directory that was cleared has nothing left over.
+            if outcome.is_err() || health != Health::Detached {
+                hook.sweep();
+            }
+            outcome.map(|()| hook.restored = restored)
+        })?;
+        if let Some(Site { label, .. }) = site.filter(|_| was_lost) {
+            let hook = turn.id.hook;
+            for bpfapp in BTreeSet::from_iter(turn.members().iter().map(|it| &it.application)) {
+                warn!(%bpfapp, "{hook} on {label} was detached or altered by another tool: restored");
             }
         }
-        outcome
+        Ok(())
+    }
+
+    /// Takes as long as the verifier does.
+    fn link(&self, members: &[Member], hooks: &Hooks) -> Result<Linked, Fault> {
+        let is_usable = |program| {
+            !self.running.as_ref().is_some_and(|it| it.way.needs_copy(self.place(it), program))
+        };
+        let open = |program, chain| {
+            let descriptor = bpf::program_by_id(program).map_err(kernel_fault)?;
+            Ok(Linked { program, descriptor, chain })
+        };
+        match members {
+            [alone] if self.id.hook == NetworkHook::Xdp => open(alone.program_id, None),
+            // A chain does not keep its members loaded, so the program may have gone with its pin.
+            [alone]
+                if alone.is_chain_of_one
+                    && is_usable(alone.program_id)
+                    && let Ok(linked) = open(alone.program_id, None) =>
+            {
+                Ok(linked)
+            }
+            _ => {
+                let chain = hooks.chains.get(self.id.hook, members, is_usable, &hooks.workers)?;
+                open(chain.description.program, Some(chain))
+            }
+        }
     }
 
     fn install(
         &mut self,
         members: Vec<Member>,
+        Linked { program, descriptor, chain }: Linked,
         site: Option<&Site>,
         force: bool,
         hooks: &Hooks,
     ) -> Result<(), Fault> {
-        let mode = agreed_mode(&members)?;
-        let is_usable = |program| {
-            !self.running.as_ref().is_some_and(|it| it.way.needs_copy(self.place(it), program))
-        };
-        let lone = match &members[..] {
-            [alone] if self.id.hook == NetworkHook::Xdp => Some((
-                alone.program_id,
-                bpf::program_by_id(alone.program_id).map_err(kernel_fault)?,
-            )),
-            // A chain does not keep its members loaded, so the program may have gone with its pin.
-            [alone] if alone.is_chain_of_one && is_usable(alone.program_id) => {
-                Some(alone.program_id).zip(bpf::program_by_id(alone.program_id).ok())
-            }
-            _ => None,
-        };
-        let (program, descriptor, chain) = match lone {
-            Some((program, descriptor)) => (program, descriptor, None),
-            None => {
-                let chain = hooks.chains.get(self.id.hook, &members, is_usable, &hooks.workers)?;
-                let program = chain.description.program;
-                (program, bpf::program_by_id(program).map_err(kernel_fault)?, Some(chain))
-            }
-        };
-        let descriptor = descriptor.as_fd();
-
+        let (mode, descriptor) = (agreed_mode(&members)?, descriptor.as_fd());
         let mut note = self.running.clone().unwrap_or(Note::new(program, Way::Tcx));
         (note.program, note.members) = (program, members);
         note.chain = chain.as_ref().map(|chain| chain.description.clone());

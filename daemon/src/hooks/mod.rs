@@ -17,7 +17,7 @@ use std::{
 
 use bpfapp_api::{Digest, Fault, Name, NetworkHook, XdpMode, status::ChainMember};
 use chains::Chains;
-use hook::Hook;
+use hook::{Hook, Turn};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
@@ -150,9 +150,9 @@ pub struct Hooks {
 impl Hooks {
     /// Takes over what is attached.
     pub fn adopt(pins: &Pins, workers: Arc<Workers>, units: Arc<Units>) -> io::Result<Self> {
-        let (directory, chains) = (pins.hooks(), Chains::new(pins.chains()));
+        let (directory, chains) = (pins.hooks(), Chains::new(pins.chains())?);
         let mut all = HashMap::new();
-        for id in disk::names_in(&directory).iter().filter_map(|name| HookId::parse(name)) {
+        for id in disk::names_in(&directory)?.iter().filter_map(|name| HookId::parse(name)) {
             all.insert(id, Shared::new(Hook::adopt(id, directory.join(id.to_string()), &chains)?));
         }
         chains.tidy(chains_of(&all));
@@ -193,6 +193,11 @@ impl Hooks {
         memberships
     }
 
+    pub fn members(&self, id: HookId) -> Vec<Member> {
+        let shared = self.all.lock().get(&id).cloned();
+        shared.map(|shared| shared.hook.read().members().to_vec()).unwrap_or_default()
+    }
+
     /// The chains of these hooks stay loaded until the result is dropped.
     pub fn hold_chains(&self, hooks: &BTreeSet<HookId>) -> Vec<Arc<chains::Chain>> {
         let all = self.all.lock();
@@ -215,7 +220,7 @@ impl Hooks {
         shared.queue.lock().push((claim, outcome.clone()));
         *arrival = None;
 
-        let mut hook = shared.hook.write();
+        let mut hook = shared.hook.upgradable_read();
         if outcome.get().is_none() {
             if hook.is_unclaimed() {
                 self.arrivals.wait(CLAIM_PATIENCE);
@@ -235,15 +240,17 @@ impl Hooks {
     /// What runs on a hook, if that is as we left it and has a `wanted` member.
     pub fn observe(&self, id: HookId, wanted: impl Fn(&Member) -> bool) -> Observation {
         let Some(shared) = self.all.lock().get(&id).cloned() else {
-            return Observation::Lost;
+            return Observation::Absent;
         };
         let Some(hook) = shared.hook.try_read() else {
             return Observation::Changing;
         };
-        let is_member = hook.members().iter().any(wanted);
+        if !hook.members().iter().any(wanted) {
+            return Observation::Absent;
+        }
         match (hook.is_sound(None), hook.seat()) {
             (Err(_), _) => Observation::Changing,
-            (Ok(true), Some(seat)) if is_member => Observation::Seated(seat),
+            (Ok(true), Some(seat)) => Observation::Seated(seat),
             _ => Observation::Lost,
         }
     }
@@ -252,14 +259,14 @@ impl Hooks {
     pub fn tidy(&self) {
         let mut all = self.all.lock();
         all.retain(|_, shared| {
-            let mut hook = shared.hook.write();
-            !hook.members().is_empty() || hook.change(Vec::new(), None, false, self).is_err()
+            let hook = &mut shared.hook.upgradable_read();
+            !hook.members().is_empty() || Hook::change(hook, Vec::new(), None, false, self).is_err()
         });
         self.chains.tidy(chains_of(&all));
     }
 
     /// Halves a batch that fails until each claim that cannot be met stands alone.
-    fn serve(&self, hook: &mut Hook, batch: &[(Claim, Outcome)]) {
+    fn serve(&self, hook: &mut Turn<'_>, batch: &[(Claim, Outcome)]) {
         let claims = || batch.iter().map(|(claim, _)| claim);
         let mut members = hook.members().to_vec();
         for claim in claims() {
@@ -274,7 +281,7 @@ impl Hooks {
         let site = claims().find_map(|claim| claim.site.as_ref());
         let result = match claims().all(|claim| claim.is_met(hook)) {
             true => Ok(()),
-            false => hook.change(members, site, claims().all(|claim| claim.force), self),
+            false => Hook::change(hook, members, site, claims().all(|claim| claim.force), self),
         };
         if result.is_err() && batch.len() > 1 {
             let (first, second) = batch.split_at(batch.len() / 2);
@@ -295,6 +302,9 @@ pub enum Observation {
     Seated(Seat),
     /// Its members are being swapped, or the kernel cannot be asked just now.
     Changing,
+    /// We have not put it there.
+    Absent,
+    /// We have, and the kernel no longer runs it as we left it.
     Lost,
 }
 

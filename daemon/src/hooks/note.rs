@@ -38,7 +38,7 @@ impl Note {
     /// The note of what an earlier daemon left on the hook.
     pub fn recover(id: HookId, directory: &Path) -> io::Result<Option<Self>> {
         let mut notes = Vec::new();
-        for name in disk::names_in(directory).iter().filter(|name| name.parse::<u32>().is_ok()) {
+        for name in disk::names_in(directory)?.iter().filter(|name| name.parse::<u32>().is_ok()) {
             match note::read(&directory.join(name)) {
                 Err(error) if pins::is_shortage(&error) => return Err(error),
                 Err(_) => {}

@@ -69,12 +69,16 @@ impl Edit {
         Ok(())
     }
 
-    pub fn undo(self) -> io::Result<()> {
-        let restore = |(key, before): &(Vec<u8>, Option<Vec<u8>>)| match before {
-            Some(value) => self.map.set(key, value),
-            None => self.map.delete(key).map(drop),
-        };
-        self.undo.iter().rev().map(restore).fold(Ok(()), Result::and)
+    /// What could not be taken back is left for the next call.
+    pub fn undo(&mut self) -> io::Result<()> {
+        while let Some((key, before)) = self.undo.last() {
+            match before {
+                Some(value) => self.map.set(key, value)?,
+                None => drop(self.map.delete(key)?),
+            }
+            self.undo.pop();
+        }
+        Ok(())
     }
 }
 

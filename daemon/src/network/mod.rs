@@ -20,7 +20,7 @@ pub use netlink::TcFilter;
 use netlink::{Message, Socket};
 use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
 use parking_lot::Mutex;
-pub use primary::{Primary, default_route};
+pub use primary::{Moving, Primary, default_route};
 use tokio::sync::Notify;
 
 use crate::{
@@ -113,7 +113,6 @@ impl Network {
 
     /// The applications that select an interface of the daemon's own namespace by its name.
     pub fn followers_of(&self, ifindex: u32) -> io::Result<Vec<Name>> {
-        self.subscribe(false, false)?;
         let table = Namespace::open(None)?.map(|own| self.interfaces(&own)).transpose()?;
         let Some(interface) = table.as_ref().and_then(|table| table.get(&ifindex)) else {
             return Ok(Vec::new());
@@ -136,7 +135,7 @@ impl Network {
         others.filter(|link| link.mode == Some(XdpMode::Generic)).cloned().collect()
     }
 
-    /// The interfaces of a followed namespace as they are now.
+    /// The interfaces of a namespace as they are now.
     pub fn interfaces(&self, namespace: &Namespace) -> io::Result<Arc<Table>> {
         let mut state = self.state.lock();
         self.catch_up_locked(&mut state);
@@ -148,6 +147,8 @@ impl Network {
         if let Some(table) = state.tables.get(&id) {
             return Ok(table.clone());
         }
+        // Without its events, the table would stay as it is now.
+        self.subscribe(id.is_some(), false)?;
         let listed = namespace.enter(Socket::open)?.interfaces()?.into_iter();
         let named = |message| match message {
             Message::Interface { index, name, .. } => Some((index, name)),

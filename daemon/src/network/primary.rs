@@ -67,24 +67,37 @@ pub struct Primary {
     challenger: Option<(u32, Instant)>,
 }
 
+/// When a choice gives way to the interface that has the route now.
+#[derive(Clone, Copy)]
+pub enum Moving {
+    Never,
+    OnceSteady,
+    AtOnce,
+}
+
 impl Primary {
     pub fn chosen(index: u32) -> Self {
         Self { chosen: Some(index), challenger: None }
     }
 
-    /// `routed` has the default route now. With `at_once` it need not prove steady.
+    /// `routed` has the default route now.
     pub fn update(
         &mut self,
         routed: Option<u32>,
         exists: impl Fn(u32) -> bool,
-        at_once: bool,
+        moving: Moving,
         now: Instant,
     ) -> Option<u32> {
         self.chosen = self.chosen.filter(|index| exists(*index)).or(routed);
         self.challenger = routed.filter(|_| routed != self.chosen).map(|routed| {
             self.challenger.filter(|(index, _)| *index == routed).unwrap_or((routed, now))
         });
-        if self.due().is_some_and(|due| at_once || due <= now) {
+        let is_time = |due| match moving {
+            Moving::Never => false,
+            Moving::OnceSteady => due <= now,
+            Moving::AtOnce => true,
+        };
+        if self.due().is_some_and(is_time) {
             *self = Self { chosen: routed, challenger: None };
         }
         self.chosen
@@ -112,7 +125,7 @@ mod tests {
             primary.update(
                 routed,
                 |index| index != lost,
-                false,
+                Moving::OnceSteady,
                 start + Duration::from_secs(second),
             )
         };

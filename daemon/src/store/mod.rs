@@ -2,6 +2,7 @@
 //! one before it.
 
 mod images;
+mod refusals;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -15,6 +16,7 @@ use bpfapp_api::{
     Source, Table,
 };
 pub use images::StoredImage;
+pub use refusals::RefusedLink;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -78,6 +80,7 @@ pub struct Store {
     previous: PathBuf,
     /// The last good versions of applications that are switched off, which only keep their images.
     idle: PathBuf,
+    refused: PathBuf,
     images: PathBuf,
     registries: PathBuf,
 }
@@ -93,10 +96,18 @@ impl Store {
                 "{later}: it is left as it is, and nothing is stored past the next boot"
             );
         }
-        let [objects, records, good, previous, idle, images, registries] =
-            ["objects", "records", "good", "previous", "idle", "images", "registries.json"]
-                .map(|name| directory.join(name));
-        Self { objects, records, good, previous, idle, images, registries }
+        let [objects, records, good, previous, idle, refused, images, registries] = [
+            "objects",
+            "records",
+            "good",
+            "previous",
+            "idle",
+            "refused",
+            "images",
+            "registries.json",
+        ]
+        .map(|name| directory.join(name));
+        Self { objects, records, good, previous, idle, refused, images, registries }
     }
 
     /// Keeps all that is needed to run the candidate again.
@@ -192,7 +203,7 @@ impl Store {
         });
         last.iter().try_for_each(|last| point(&self.previous, last))?;
         point(&self.good, record)?;
-        disk::remove(&self.idle.join(&**name)).map(drop).map_err(|error| self.unwritable(&error))
+        self.remove_from([&self.idle, &self.refused], name)
     }
 
     /// The application no longer has a last good version to fall back on.
@@ -206,7 +217,15 @@ impl Store {
     }
 
     pub fn forget(&self, name: &Name) -> Result<(), Fault> {
-        (self.versions().into_iter())
+        self.remove_from([&self.refused].into_iter().chain(self.versions()), name)
+    }
+
+    fn remove_from<'a>(
+        &self,
+        directories: impl IntoIterator<Item = &'a PathBuf>,
+        name: &Name,
+    ) -> Result<(), Fault> {
+        (directories.into_iter())
             .try_for_each(|directory| disk::remove(&directory.join(&**name)).map(drop))
             .map_err(|error| self.unwritable(&error))
     }
@@ -218,7 +237,8 @@ impl Store {
 
     /// The applications that have left a version here.
     pub fn applications(&self) -> impl Iterator<Item = Name> {
-        let names = self.versions().into_iter().flat_map(|directory| disk::names_in(directory));
+        let names =
+            self.versions().into_iter().flat_map(|directory| disk::names_in(directory)).flatten();
         BTreeSet::from_iter(names.filter_map(|name| name.parse().ok())).into_iter()
     }
 
@@ -267,7 +287,8 @@ impl Store {
 
     pub fn sweep_drafts(&self) {
         disk::sweep_drafts(&self.good.with_file_name(""));
-        self.versions().into_iter().for_each(|directory| disk::sweep_drafts(directory));
+        let directories = self.versions().into_iter().chain([&self.refused]);
+        directories.for_each(|directory| disk::sweep_drafts(directory));
     }
 
     fn unwritable(&self, error: &io::Error) -> Fault {

@@ -74,11 +74,17 @@ impl EntryEdits {
             .try_for_each(|(edit, blame)| edit.prune().map_err(|error| blame.of(error)))
     }
 
-    pub fn undo(self) -> Result<(), Fault> {
-        self.0
-            .into_iter()
-            .map(|(edit, blame)| edit.undo().map_err(|error| blame.of(error)))
-            .fold(Ok(()), Result::and)
+    pub fn append(&mut self, later: Self) {
+        self.0.splice(..0, later.0);
+    }
+
+    /// What could not be taken back is left for the next call.
+    pub fn undo(&mut self) -> Result<(), Fault> {
+        let mut outcome = Ok(());
+        self.0.retain_mut(|(edit, blame)| {
+            edit.undo().map_err(|error| outcome = Err(blame.of(error).transient())).is_err()
+        });
+        outcome
     }
 }
 

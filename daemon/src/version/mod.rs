@@ -5,15 +5,14 @@ mod entries;
 mod globals;
 mod plan;
 mod recover;
+mod retire;
 pub mod sharing;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
-    thread,
-    time::Duration,
 };
 
 use bpfapp_api::{Application, Target};
@@ -23,12 +22,12 @@ pub use entries::EntryEdits;
 use libbpf_rs::{MapInfo, MapType};
 use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 pub use plan::Fate;
+pub use retire::{retire, retire_unless_running, unpin_links};
 
 use crate::{
     disk,
     pins::{self, escape},
     store::{Record, Store},
-    sys,
 };
 
 const RECORD: &str = "record";
@@ -238,47 +237,4 @@ pub fn links_in(directory: &Path) -> PathBuf {
 
 fn map_pin_in(directory: &Path, name: &str) -> PathBuf {
     directory.join("maps").join(escape(name))
-}
-
-/// Unloads the version in `directory`, which no network hook runs any longer.
-pub fn retire(directory: &Path) -> io::Result<()> {
-    if directory.symlink_metadata().is_err() {
-        return Ok(());
-    }
-    disk::remove_tree(&directory.join("generation"))?;
-    unpin_links(&links_in(directory), |_| false)?;
-    // A program array empties with its last pin, even under a program that is still running.
-    if directory.join("spares").exists() {
-        sys::wait_for_running_programs();
-    }
-    disk::remove_tree(directory)
-}
-
-/// Detaches the links in `directory` that `keep` does not want.
-pub fn unpin_links(directory: &Path, keep: impl Fn(&str) -> bool) -> io::Result<()> {
-    let mut ending = Vec::new();
-    for name in disk::names_in(directory).into_iter().filter(|name| !keep(name)) {
-        let pin = directory.join(name);
-        // Where the kernel can detach it, its place is free at once.
-        if is_last_pin(&pin)
-            && let Ok(link) = bpf::open_pin(&pin)
-            && bpf::detach_link(&link).is_err()
-        {
-            ending.extend(bpf::id_of(&link));
-        }
-        disk::remove_tree(&pin)?;
-    }
-    // The kernel lets go of any other link a little later, or never if another tool holds it too.
-    for _ in 0..500 {
-        ending.retain(|id| bpf::link_by_id(*id).is_ok());
-        if ending.is_empty() {
-            break;
-        }
-        thread::sleep(Duration::from_millis(2));
-    }
-    Ok(())
-}
-
-fn is_last_pin(pin: &Path) -> bool {
-    pin.symlink_metadata().is_ok_and(|pin| pin.nlink() == 1)
 }

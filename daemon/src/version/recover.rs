@@ -84,7 +84,7 @@ impl Version {
 
     fn read_pins_by(&mut self, open: Open) -> io::Result<()> {
         (self.maps, self.programs, self.inodes) = Default::default();
-        for entry in disk::names_in(&self.directory.join("maps")) {
+        for entry in disk::names_in(&self.directory.join("maps"))? {
             if let Some(name) = pins::unescape(&entry)
                 && let Some((map, _)) = self.open(open, Pinned::Map, &self.map_pin(&name))?
             {
@@ -132,7 +132,7 @@ impl Version {
     fn reclaim_maps(&mut self) -> io::Result<()> {
         let mut used = Vec::new();
         let programs = self.directory.join("programs");
-        for entry in disk::names_in(&programs) {
+        for entry in disk::names_in(&programs)? {
             if let Some(program) = Pinned::Program.open(&programs.join(entry))? {
                 used.extend(bpf::maps_of(&program)?);
             }

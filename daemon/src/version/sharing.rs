@@ -127,7 +127,7 @@ fn held_by_user(owner: &Name, map: &str, context: &Context) -> io::Result<Option
             application.maps.iter().find(|(_, options)| options.from.as_ref().is_some_and(is_it));
         found.map(|(name, _)| name.clone())
     };
-    users_of(owner, &context.pins)
+    users_of(owner, &context.pins)?
         .iter()
         .find_map(|user| held_by(user, context, local_name).transpose())
         .transpose()
@@ -162,17 +162,17 @@ fn held_by(
     }
 }
 
-pub fn users_of(owner: &Name, pins: &Pins) -> Vec<Name> {
-    let marks = disk::names_in(&pins.users(owner)).into_iter();
+pub fn users_of(owner: &Name, pins: &Pins) -> io::Result<Vec<Name>> {
+    let marks = disk::names_in(&pins.users(owner))?.into_iter();
     let mut users: Vec<_> = marks.filter_map(|mark| pins::unescape(&mark)?.parse().ok()).collect();
     users.sort();
-    users
+    Ok(users)
 }
 
 /// Removes the marks of the applications that have gone. No pass may run meanwhile.
 pub fn sweep_marks(context: &Context) {
     let directory = context.pins.all_users();
-    for owner in disk::names_in(&directory).iter().map(|owner| directory.join(owner)) {
+    for owner in disk::names_in(&directory).iter().flatten().map(|owner| directory.join(owner)) {
         let exists = |mark: &std::ffi::OsString| {
             mark.to_str()
                 .and_then(pins::unescape)

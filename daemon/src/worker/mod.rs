@@ -128,12 +128,16 @@ impl Workers {
             pool.busy_since.swap_remove(at);
         }
         self.freed.notify_one();
-        let (answer, worker) = outcome.map_err(|error| Error {
+        let (answer, worker): (Result<T, Error>, _) = outcome.map_err(|error| Error {
             subject: Subject::Object,
             message: error.to_string(),
             cause: Cause::Transient,
         })?;
-        pool.idle.push(worker);
+        // libbpf takes a shortage for a feature that the kernel lacks, and remembers that.
+        if answer.is_ok() {
+            pool.idle.push(worker);
+        }
+        drop(pool);
         answer
     }
 

@@ -19,6 +19,7 @@ use crate::{Cause, ChainLoad, Error, LoadedChain, Subject, verifier};
 /// of its own also pins `segments`, which must stay for as long as the chain runs.
 pub fn load_chain(request: &ChainLoad) -> Result<LoadedChain, Error> {
     crate::libbpf::messages::collect();
+    crate::note::check_names().map_err(|error| Subject::Object.cannot("try the kernel", error))?;
     let members = Members::read(request)?;
     let mut chain = Chain { plan: members.plan(request)?, members, array: None };
     let program = chain.load_segments()?;

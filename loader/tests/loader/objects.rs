@@ -187,3 +187,16 @@ fn a_note_keeps_its_bytes() {
         assert!(map.update(&[0; 4], &other, MapFlags::ANY).is_err());
     }
 }
+
+#[test]
+fn a_tc_section_that_is_renamed_for_aya_keeps_its_function_and_line_info() {
+    let rig = Rig::new();
+    let [by_aya, by_libbpf] = LOADERS.map(|loader| {
+        let loaded = rig.application(&built("balancer"), |_| true).by(loader).loaded();
+        let programs = loaded.object.programs.iter().filter(|program| program.section == "tc");
+        let infos = programs.map(|program| kernel::program_info(loaded.program(&program.name)));
+        Vec::from_iter(infos.map(|info| (info.type_, info.nr_func_info, info.nr_line_info)))
+    });
+    assert_eq!(by_aya, by_libbpf);
+    assert!(by_aya.len() == 2 && by_aya.iter().all(|(.., lines)| *lines > 0), "{by_aya:?}");
+}

@@ -7,11 +7,11 @@
 
 #include <bpf/bpf_helpers.h>
 
-// Defines NAME_xdp and NAME_tc from the one body that follows. Both loaders know these sections.
+// Defines NAME_xdp and NAME_tc from the one body that follows.
 #define MEMBER_IN(xdp_section, name)                                          \
 	static __always_inline int name(void *ctx, bool tc);                  \
 	SEC(xdp_section) int name##_xdp(void *ctx) { return name(ctx, false); } \
-	SEC("classifier") int name##_tc(void *ctx) { return name(ctx, true); }  \
+	SEC("tc") int name##_tc(void *ctx) { return name(ctx, true); }          \
 	static __always_inline int name(void *ctx, bool tc)
 #define MEMBER(name) MEMBER_IN("xdp", name)
 

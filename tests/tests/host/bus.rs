@@ -188,6 +188,9 @@ fn errors_have_names_and_bad_arguments_write_nothing() {
         }
         let oversized = format!("{}{}", guard(), "#".repeat(1 << 20));
         assert!(matches!(apply("app", &oversized).await, Err(Error::InvalidArgument(_))));
+        let names = vec!["app"; 1 << 20];
+        let refusal = manager.settle(&names).await.unwrap_err().message();
+        assert!(refusal.contains("4 MiB"), "{refusal}");
         assert!(matches!(apply("app", "= broken").await, Err(Error::Refused(_))));
         assert!(matches!(manager.describe(&["ghost"]).await, Err(Error::NoSuchApplication(_))));
     });

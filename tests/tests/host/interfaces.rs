@@ -139,8 +139,20 @@ fn events_lost_while_the_daemon_was_frozen_cause_a_rescan() {
     rig.write_scratch("flood", flood);
     ip(&format!("-batch {}", rig.scratch("flood").display()));
     let wire = Wire::new("eth0");
+    let sockets = std::fs::read_to_string("/proc/thread-self/net/netlink").unwrap();
+    let drops = |socket: &str| socket.split_whitespace().nth(8)?.parse::<u32>().ok();
+    assert!(sockets.lines().filter_map(drops).any(|drops| drops > 0), "none was lost: {sockets}");
     rig.daemon().signal(Signal::SIGCONT);
     wire.until_trail(&[1]);
+}
+
+#[test]
+fn an_interface_that_appears_after_doctor_has_looked_is_found() {
+    let rig = start();
+    rig.ctl("doctor").succeeds();
+    let wire = Wire::new("eth0");
+    rig.run("app", App::guard(Xdp, "eth*"));
+    assert!(wire.blocks());
 }
 
 fn route_by(interface: &str) {
@@ -216,10 +228,14 @@ fn primary_stays_put_through_a_refused_change() {
 #[test]
 fn primary_does_not_leave_for_an_interface_that_refuses_it() {
     let (rig, eth0, eth1) = start_on_primary();
+    // So that the upgrade below comes with a reload, at which the primary interface may move.
+    rig.write("etc/bpfapp/daemon.toml", "watch = false");
     let foreign = Foreign::link(Xdp, "eth1");
     route_by("eth1");
     rig.ctl("reload").fails().says(&["foreign_xdp"]);
     assert!(eth0.blocks());
+    rig.submit("app", App::xdp_guard("primary = true").tag(2)).says(&["foreign_xdp"]);
+    assert_eq!(eth0.trail(), [2]);
     drop(foreign);
     rig.ctl("reload").succeeds();
     assert!(eth1.blocks() && eth0.is_bare());

@@ -70,6 +70,29 @@ fn an_object_that_is_slow_to_verify_delays_no_other() {
 fn a_load_that_outlasts_its_timeout_fails_and_says_so() {
     let rig = Rig::start_with("load_timeout = 1");
     rig.submit("slow", slow()).is("failed").says(&["load_timeout"]);
+    rig.write("etc/bpfapp/daemon.toml", "");
+    rig.run("slow", App::fixture("slow").program("slow_0"));
+}
+
+#[test]
+fn a_detach_shows_while_the_chain_of_its_hook_is_being_verified() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.run("a", App::guard(Xdp, "eth0"));
+    rig.run("b", App::guard(Xdp, "eth0").tag(2));
+    let workers = rig.other_processes();
+    workers.iter().for_each(|worker| worker.signal(Signal::SIGSTOP));
+    // A new order needs a new chain, and no other load.
+    rig.save("b", App::guard(Xdp, "eth0").tag(2).with("priority = 1"));
+    rig.status("a").is("ready");
+
+    wire.detach();
+    // The second time, its own pass is waiting for the hook.
+    for _ in 0..2 {
+        rig.status("a").is("failed").is_enforced(false);
+    }
+    workers.iter().for_each(|worker| worker.signal(Signal::SIGCONT));
+    wire.until_trail(&[2, 1]);
 }
 
 #[test]

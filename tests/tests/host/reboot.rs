@@ -3,6 +3,7 @@
 use std::fs;
 
 use bpfapp_tests::{Hook::*, *};
+use nix::sys::signal::Signal;
 
 fn boot(rig: &Rig) -> Wire {
     let wire = Wire::new("eth0");
@@ -54,6 +55,29 @@ cases!(the_last_good_version_runs_in_place_of:
     an_unverifiable_object = |rig| files::copy(paths::fixture("guard_broken"), rig.scratch("app.o")),
     a_version_whose_link_fails = |rig| rig.save("app", App::guard(Xdp, "lo").with("mode = 'native'")),
 );
+
+#[test]
+fn a_version_that_failed_on_an_interface_is_not_taken_before_that_appears() {
+    let rig = Rig::without_daemon();
+    let _wire = boot(&rig);
+    rig.run("app", App::guard(Ingress, "eth0"));
+    let in_the_way = Foreign::link(Xdp, "eth0");
+    rig.submit("app", App::guard(Xdp, "eth0").tag(2)).is("degraded");
+    rig.power_off();
+    drop(in_the_way);
+    rig.start_daemon();
+    rig.until("app", "degraded").says(&["eth0 before the boot"]);
+
+    rig.daemon().signal(Signal::SIGSTOP);
+    let wire = Wire::new("eth0");
+    let in_the_way = Foreign::link(Xdp, "eth0");
+    rig.daemon().signal(Signal::SIGCONT);
+    wire.until_trail(&[FOREIGN, 1]);
+    drop(in_the_way);
+    wire.until_trail(&[2]);
+    rig.until("app", "ready");
+    assert!(rig.stored().iter().all(|file| !file.starts_with("refused")));
+}
 
 #[test]
 fn what_was_removed_or_disabled_does_not_come_back() {

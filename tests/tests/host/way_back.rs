@@ -211,3 +211,40 @@ fn what_was_disabled_in_haste_can_still_be_rolled_back() {
     }
     assert_eq!(wire.trail(), [1]);
 }
+
+#[test]
+fn a_version_that_a_hook_will_not_let_go_stays_whole() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.run("app", guard(1).with("mode = 'native'"));
+    rig.run("app", App::fixture("tail").link("entry", Xdp.on("eth0")));
+    rig.save("other", guard(7).with("mode = 'generic'"));
+    rig.ctl("reload --force").succeeds();
+    let traffic = wire.traffic();
+
+    rig.ctl("rollback app").fails().says(&["share a mode"]);
+    rig.restart_daemon();
+    rig.submit("other", guard(8).with("mode = 'generic'")).is("ready");
+    traffic.saw_only(&[&[40, 41, 7], &[40, 41, 8]]);
+
+    std::fs::remove_file(rig.drop_in("other")).unwrap();
+    eventually("it has gone back", || rig.ctl("reload --force").code == Some(0));
+    assert_eq!(wire.trail(), [1]);
+    assert!(rig.pins().iter().all(|pin| !pin.starts_with("stranded")), "{:?}", rig.pins());
+}
+
+#[test]
+fn an_edit_of_entries_beside_an_entries_file_is_a_change_of_its_own() {
+    let rig = Rig::start();
+    let wire = Wire::new("eth0");
+    rig.write_scratch("list", "# none");
+    let version = |tag, packets: u64| {
+        let entries = format!("entries = [{{ key = 1, value.packets = {packets} }}]");
+        guard(tag).map("hits", &format!("{entries}\nentries_file = {:?}", rig.scratch("list")))
+    };
+    for (tag, packets) in [(1, 10), (2, 10), (2, 20)] {
+        rig.run("app", version(tag, packets));
+    }
+    rig.ctl("rollback app").succeeds();
+    assert_eq!((wire.trail(), rig.hits("app", 1)), (vec![2], 10));
+}

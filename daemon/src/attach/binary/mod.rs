@@ -115,8 +115,9 @@ impl Binary {
             root.inode(&path).ok_or_else(|| format!("no file {}{within}", path.display()))?;
         finder.lacks_file = false;
         let mut found = vec![Self { root, path, inode, process, cgroup, is_replaced: false }];
-        let everyone =
-            || names_in("/proc".as_ref()).iter().filter_map(|pid| pid.parse().ok()).collect();
+        let everyone = || {
+            names_in("/proc".as_ref()).iter().flatten().filter_map(|pid| pid.parse().ok()).collect()
+        };
         add_replaced(&mut found, &users.unwrap_or_else(everyone), &mut finder.replaced);
         Ok(found)
     }

@@ -96,6 +96,7 @@ impl Root {
         let library = directories.iter().find_map(|directory| {
             // The shortest versioned name is the link that follows upgrades.
             let files = names_in(&self.open(directory).ok()?.path())
+                .ok()?
                 .into_iter()
                 .map(|entry| directory.join(entry));
             files.filter(is_named).min_by_key(|file| {

@@ -3,5 +3,6 @@
 mod clients;
 mod every_step;
 mod formats;
+mod kept_state;
 mod model;
 mod shortages;

@@ -125,6 +125,26 @@ fn running_out_of_descriptors_at_any_point_detaches_nothing() {
 }
 
 #[test]
+fn running_out_of_descriptors_keeps_the_link_to_a_cgroup() {
+    let (rig, slice) = (Rig::start(), Cgroup::slice());
+    let link = format!("cgroup = {:?}", slice.path());
+    rig.run("app", App::fixture("cgroup").global("verdict", 0).link("on_device", link));
+    let links = rig.link_ids("app");
+    eventually("the workers have gone", || rig.other_processes().is_empty());
+    // The limit is on their numbers, which have gaps.
+    let count = rig.daemon().descriptors();
+    for limit in count - 6..count + 4 {
+        limit_descriptors(rig.daemon(), limit);
+        rig.daemon().signal(Signal::SIGHUP);
+        throughout(Duration::from_millis(150), "it is ruled", || !slice.can(": </dev/zero"));
+        limit_descriptors(rig.daemon(), 1024);
+    }
+    assert!(rig.log().contains("Too many open files"));
+    rig.ctl("reload").succeeds();
+    assert_eq!(rig.link_ids("app"), links);
+}
+
+#[test]
 fn file_events_that_overflow_the_queue_cause_a_rescan() {
     let rig = Rig::start_with("audit_interval = 3600");
     let wire = Wire::new("eth0");
