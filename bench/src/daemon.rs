@@ -196,6 +196,11 @@ impl Daemon {
         Ok(all.iter().filter(|status| status.state == State::Ready).count())
     }
 
+    /// A call on the held connection that gives the daemon nothing to do.
+    pub fn time_empty_call(&self) -> Result<f64> {
+        milliseconds(|| Ok(self.runtime.block_on(self.manager.pulls()).map(drop)?))
+    }
+
     pub fn remove(&self, drop_in: &DropIn) -> Result<()> {
         self.runtime.block_on(self.manager.remove(&drop_in.name))?;
         Ok(())

@@ -2,6 +2,7 @@
 
 mod bpftool;
 mod daemon;
+mod floor;
 mod groups;
 mod kernel;
 mod members;

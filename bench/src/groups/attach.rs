@@ -9,6 +9,7 @@ use nix::{sys::signal::kill, unistd::Pid};
 use crate::{
     bpftool::{self, Batch},
     daemon::{Daemon, DropIn},
+    floor,
     kernel::{self, Hook},
     sampling::{Sampler, milliseconds, wait_until},
     sandbox::{self, Interfaces},
@@ -24,7 +25,8 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
         "The baseline is one bpftool process that does all; two commands are `bpftool prog load` and \
          then `bpftool net attach`. Each round has a new interface, and an object \
          that the daemon has not seen. D-Bus calls use a held connection. The worker is running \
-         unless the row says that it is cold.",
+         unless the row says that it is cold. The floor over D-Bus is libbpf in a process that is running already, \
+         plus a call that does nothing. For a client it has a process that does nothing as well.",
     );
     let by_bus = |drop_in: &DropIn| daemon.time_bus_apply(drop_in);
     let by_ctl = |drop_in: &DropIn| daemon.time_ctl_apply(drop_in);
@@ -42,13 +44,16 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
 
     let object = sandbox::read_object("counter_tc")?;
     let tcx = |way: Way| on_interface(daemon, &object, Hook::Tcx, way);
-    let [baseline, as_typed, bus, ctl, saved, cold] = sampler.medians([
+    let [baseline, as_typed, bus, ctl, saved, cold, libbpf, call, process] = sampler.medians([
         &|| bpftool::time_attach(&object, Hook::Tcx, 1),
         &|| bpftool::time_attach_by(&object, Hook::Tcx, 1, 1),
         &|| tcx(&by_bus),
         &|| tcx(&by_ctl),
         &|| tcx(&by_saving),
         &|| tcx(&when_cold),
+        &|| floor::time_attach("counter_tc", Hook::Tcx),
+        &|| daemon.time_empty_call(),
+        &floor::time_process,
     ])?;
     table.compare("TCX, over D-Bus", "ms", bus, baseline, Some(0.5));
     table.compare("TCX, by `bpfappctl`", "ms", ctl, baseline, Some(1.0));
@@ -56,15 +61,25 @@ pub fn run(daemon: &Daemon, sampler: Sampler) -> Result<Table> {
     table.compare("TCX, by `bpfappctl`, against two commands", "ms", ctl, as_typed, None);
     table.compare("TCX, by saving a file", "ms", saved, baseline, None);
     table.compare("TCX, over D-Bus, cold worker", "ms", cold, baseline, Some(2.0));
+    table.compare("TCX, over D-Bus, against the floor", "ms", bus, libbpf + call, None);
+    table.compare(
+        "TCX, by `bpfappctl`, against the floor",
+        "ms",
+        ctl,
+        libbpf + call + process,
+        None,
+    );
 
     let object = sandbox::read_object("counter")?;
-    let [baseline, bus, ctl] = sampler.means([
+    let [baseline, bus, ctl, libbpf] = sampler.means([
         &|| bpftool::time_attach(&object, Hook::Xdp, 1),
         &|| on_interface(daemon, &object, Hook::Xdp, &by_bus),
         &|| on_interface(daemon, &object, Hook::Xdp, &by_ctl),
+        &|| floor::time_attach("counter", Hook::Xdp),
     ])?;
     table.compare("XDP, over D-Bus", "ms", bus, baseline, Some(0.8));
     table.compare("XDP, by `bpfappctl`", "ms", ctl, baseline, Some(0.8));
+    table.compare("XDP, over D-Bus, against the floor", "ms", bus, libbpf + call, None);
 
     let object = tracer_of_this_process()?;
     let [baseline, bus, ctl] = sampler.medians([

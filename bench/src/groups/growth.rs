@@ -9,12 +9,13 @@ use crate::{
     daemon::{Daemon, DropIn},
     kernel::Hook,
     process,
-    sampling::{Sampler, milliseconds, wait_until},
+    sampling::{Sampler, median, milliseconds, wait_until},
     sandbox::{self, Interfaces},
     table::Table,
 };
 
 const SIZES: [usize; 2] = [100, 1000];
+const LIVES: usize = 3;
 const CHANGES: usize = 10_000;
 const WORK: [&str; 6] =
     ["cold start", "adoption", "one edit", "status", "a burst of interfaces", "teardown"];
@@ -23,13 +24,20 @@ pub fn run(daemon: &mut Daemon, sampler: Sampler) -> Result<Table> {
     let mut table = Table::new(
         "From 100 to 1,000",
         "The figure is for 1,000 TCX attachments, and the baseline is bpfapp's own for 100, so a ratio \
-         of 10 is linear. An edit adds an interface that does not exist to one application. Edit and status \
-         are medians; the others are one reading.",
+         of 10 is linear. An edit adds an interface that does not exist to one application. Each figure \
+         is the median of three lives of the daemon, and in each life, edit and status are medians too.",
     );
     let object = sandbox::read_object("counter_tc")?;
     for (label, is_one) in [("applications", false), ("interfaces of one application", true)] {
-        let [small, large] = SIZES.map(|size| life(daemon, sampler, &object, size, is_one));
-        for ((work, large), small) in WORK.into_iter().zip(large?).zip(small?) {
+        let mut lives = SIZES.map(|_| Vec::new());
+        for _ in 0..LIVES {
+            for (size, lives) in SIZES.into_iter().zip(&mut lives) {
+                lives.push(life(daemon, sampler, &object, size, is_one)?);
+            }
+        }
+        for (at, work) in WORK.into_iter().enumerate() {
+            let [small, large] =
+                lives.each_ref().map(|lives| median(lives.iter().map(|life| life[at]).collect()));
             let target = if work == "one edit" && !is_one { 1.5 } else { 10.0 };
             table.compare(&format!("{label}: {work}"), "ms", large, small, Some(target));
         }
