@@ -150,6 +150,8 @@ pub struct Node {
     /// Its kubelet is not ready, or has stopped reporting.
     pub is_dead: bool,
     pub kernel: String,
+    /// The boot in which it reported that kernel.
+    pub boot: String,
     pub internal_addresses: Vec<IpAddr>,
 }
 
@@ -176,6 +178,7 @@ impl Slim for Node {
             taints,
             is_dead: condition(status, "Ready").is_some_and(|ready| ready != "True"),
             kernel: read(&status["nodeInfo"]["kernelVersion"]),
+            boot: read(&status["nodeInfo"]["bootID"]),
             internal_addresses: internal.filter_map(|it| read(&it["address"])).collect(),
         }
     }

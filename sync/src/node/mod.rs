@@ -16,9 +16,9 @@ mod trial;
 mod unload;
 mod wakes;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fs, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bpfapp_api::{Digest, Name, Paths, Release};
 use daemon::Daemon;
 use folder::Folder;
@@ -39,6 +39,7 @@ use crate::{
 
 /// How often it is checked whether the Node's address has moved to another interface.
 const ADDRESS_CHECK: Duration = Duration::from_secs(10);
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 pub struct Agent {
     /// The Node's.
@@ -46,6 +47,7 @@ pub struct Agent {
     paths: Paths,
     directory: PathBuf,
     kernel: Release,
+    boot: String,
     cluster: Cluster,
     daemon: Daemon,
     queue: Arc<Queue<Key>>,
@@ -86,6 +88,7 @@ impl Agent {
             directory: paths.kubernetes(),
             paths,
             kernel: Release::running()?,
+            boot: fs::read_to_string(BOOT_ID).context(BOOT_ID)?.trim().into(),
             cluster,
             daemon: Daemon::new(),
             queue: Arc::default(),

@@ -62,6 +62,11 @@ impl Agent {
             "" => self.kernel.clone(),
             reported => Release::new(reported),
         };
+        let is_stale = !node.boot.is_empty() && node.boot != self.boot;
+        if is_stale && reported_kernel != self.kernel && template::depends_on_kernel(spec) {
+            let message = format!("the Node still reports {reported_kernel}, from an earlier boot");
+            return Err(awaited(Load::NotLoaded, message));
+        }
         if !template::is_for_kernel(spec, &reported_kernel).map_err(invalid)? {
             let message = format!("no kernel mapping matches {reported_kernel}");
             let report = not_for_us(Load::NoKernelMapping, message);

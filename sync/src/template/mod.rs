@@ -16,7 +16,7 @@ use std::{
 };
 
 use bpfapp_api::{Digest, Release};
-pub use bytecode::is_for_kernel;
+pub use bytecode::{depends_on_kernel, is_for_kernel};
 use k8s_openapi::ByteString;
 pub use label::Label;
 pub use links::TENANT_PRIORITY;

@@ -102,3 +102,29 @@ fn nodes_that_are_cordoned_or_dead_make_no_false_success() {
     cluster.until("app", "Success", &["1 of 2"]);
     cluster.delete("app");
 }
+
+#[test]
+fn the_kernel_that_a_node_reported_before_its_reboot_chooses_nothing() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    let read = |name| std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap();
+    let (release, boot) = (read("osrelease"), read("random/boot_id"));
+    let report = |release: &str, boot: &str| {
+        let info = json!({ "kernelVersion": release.trim(), "bootID": boot.trim() });
+        a.patch(json!({ "status": { "nodeInfo": info } }));
+    };
+    let mapping = |release: &str, fixture| json!({ "literal": release.trim(), "byteCode": { "path": paths::fixture(fixture) } });
+    let mappings = [mapping("1.0.0", "guard"), mapping(&release, "guard_v2")];
+    let mapped = json!({ "globals": null, "byteCode": null, "kernelMappings": mappings });
+    cluster.run("app", &guard(0).with(mapped));
+    for stale in ["1.0.0", "2.0.0"] {
+        report(stale, "an-earlier-boot");
+        cluster.until_on(&a, "app", "Pending", &[stale, "earlier boot"]);
+        assert_eq!(a.wire.trail(), [2]);
+    }
+    cluster.run("portable", &guard(3));
+    report(&release, "an-earlier-boot");
+    cluster.until("app", "Success", &[]);
+    report("1.0.0", &boot);
+    a.wire.until_trail(&[1, 3]);
+}
