@@ -1,12 +1,14 @@
 //! Getting the declared image without holding up a pass, which has targets to follow meanwhile.
 
 use std::{
-    sync::{Arc, OnceLock},
+    cell::Cell,
+    sync::{Arc, OnceLock, Weak},
     thread,
     time::{Duration, Instant},
 };
 
-use bpfapp_api::{Bytecode, Definition, Digest, Fault, Image, Pull, registries::Registries};
+use bpfapp_api::{Bytecode, Definition, Digest, Fault, Image, Name, Pull, registries::Registries};
+use parking_lot::Mutex;
 
 use super::App;
 use crate::{
@@ -17,11 +19,19 @@ use crate::{
 
 /// Between pulls that the registry has answered and that fail all the same. They count against quotas.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// How long a pull goes on after its image has ceased to be declared. To edit the version that runs
+/// meanwhile, as `bpfapp-sync` does for each pod, is to declare that one for a moment.
+const LINGER: Duration = Duration::from_secs(3);
 
-/// The last pull of the declared image. Dropping it ends one that is under way.
+type Outcome = OnceLock<Result<Digest, Failure>>;
+
+/// The pulls that an application can take up again.
+static STARTED: Mutex<Vec<(Name, Request, Weak<Outcome>)>> = Mutex::new(Vec::new());
+
+/// The last pull of the declared image. Dropping it ends one that is under way, after [`LINGER`].
 pub struct Attempt {
     request: Request,
-    outcome: Arc<OnceLock<Result<Digest, Failure>>>,
+    outcome: Arc<Outcome>,
     started: Instant,
     /// Since when those before have failed, and why. It stays in the status until this one ends.
     failing: Option<(Instant, Fault)>,
@@ -54,28 +64,25 @@ impl Request {
             declaration: (image.pull == Pull::Always).then(declaration),
         }
     }
+
+    fn pulls_the_same(&self, other: &Self) -> bool {
+        (&self.image, self.pin, &self.registries) == (&other.image, other.pin, &other.registries)
+    }
 }
 
 impl Attempt {
-    fn new(request: Request, outcome: OnceLock<Result<Digest, Failure>>) -> Self {
-        Self {
-            request,
-            outcome: outcome.into(),
-            started: Instant::now(),
-            failing: None,
-            is_due: false,
-        }
+    fn new(request: Request, outcome: Arc<Outcome>) -> Self {
+        Self { request, outcome, started: Instant::now(), failing: None, is_due: false }
     }
 
     /// For an image that has just been pulled by other means.
     pub fn succeeded(request: Request, digest: Digest) -> Self {
-        Self::new(request, Ok(digest).into())
+        Self::new(request, Arc::new(Ok(digest).into()))
     }
 
     fn serves(&self, new: &Request) -> bool {
         let old = &self.request;
-        (&old.image, old.pin, &old.registries) == (&new.image, new.pin, &new.registries)
-            && (old.declaration == new.declaration || self.pulled().is_none())
+        old.pulls_the_same(new) && (old.declaration == new.declaration || self.pulled().is_none())
     }
 
     fn pulled(&self) -> Option<Digest> {
@@ -159,14 +166,33 @@ impl App {
     }
 
     fn start_pull(&self, request: &Request, image: Image) -> Attempt {
-        let attempt = Attempt::new(request.clone(), OnceLock::new());
         let (context, name) = (self.context.clone(), self.name.clone());
-        let (progress, outcome) =
-            (context.pulls.announce(&name, &image), Arc::downgrade(&attempt.outcome));
+        let mut all = STARTED.lock();
+        all.retain(|(.., outcome)| outcome.strong_count() > 0);
+        let same = all.iter().filter(|(of, old, _)| *of == name && old.pulls_the_same(request));
+        let under_way = same.filter_map(|(.., it)| it.upgrade()).find(|it| it.get().is_none());
+        if let Some(outcome) = under_way {
+            return Attempt::new(request.clone(), outcome);
+        }
+        let attempt = Attempt::new(request.clone(), Arc::default());
+        all.push((name.clone(), request.clone(), Arc::downgrade(&attempt.outcome)));
+        drop(all);
+        let (progress, outcome) = (context.pulls.announce(&name, &image), attempt.outcome.clone());
         let started = thread::Builder::new().spawn(move || {
-            let pulled = images::pull(&context, &image, &progress, &|| outcome.strong_count() > 0);
-            if let Some(outcome) = outcome.upgrade() {
-                let _ = outcome.set(pulled);
+            let (is_held, held_at) =
+                (|| Arc::strong_count(&outcome) > 1, Cell::new(Instant::now()));
+            let is_wanted = || {
+                if is_held() {
+                    held_at.set(Instant::now());
+                }
+                held_at.get().elapsed() < LINGER
+            };
+            let pulled = images::pull(&context, &image, &progress, &is_wanted);
+            while !is_held() && is_wanted() {
+                thread::sleep(LINGER / 60);
+            }
+            let _ = outcome.set(pulled);
+            if is_held() {
                 context.jobs.wake(&name, Cause::AWAITED);
             }
         });

@@ -108,3 +108,26 @@ fn a_trial_lasts_until_the_pull_ends_and_goes_back_to_the_digest_that_ran() {
     assert_eq!(cluster.until_on(&a, "app", "Error", &["is refused"])["runningGeneration"], 1);
     assert_eq!(a.wire.trail(), [1]);
 }
+
+#[test]
+fn pods_that_start_meanwhile_do_not_restart_the_pull_of_an_upgrade() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    let (images, slice) = (Images::start(), Cgroup::slice());
+    let spec = with_pods(&cluster);
+    cluster.run("app", &spec);
+    images.push("guard_v2");
+    images.stall(true);
+    cluster.declare("app", &spec.with(images.pulled("latest", "Always")));
+    eventually("the pull has begun", || images.requests() == 1);
+    let pods = ["shop/first", "shop/second"].map(|name| {
+        let mut pod = Pod::schedule(&cluster, &slice, &a, name, "web", false);
+        let wire = pod.run();
+        wire.until_trail(&[1]);
+        (pod, wire)
+    });
+    throughout(QUIET, "it is the same pull", || images.requests() == 1);
+    images.stall(false);
+    cluster.until("app", "Success", &[]);
+    assert!(pods.iter().all(|(_, wire)| wire.trail() == [2]));
+}
