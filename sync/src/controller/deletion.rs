@@ -43,7 +43,8 @@ impl Controller {
                     current.is_none_or(|it| it.deleted.is_some()) || state.deleted.is_some()
                 }
                 Some(since) => {
-                    state.load != Some(Load::UnloadError) && self.is_past(key, since + GRACE)
+                    state.load != Some(Load::UnloadError)
+                        && self.is_past(key, fold::after(since, GRACE))
                 }
                 None => false,
             }

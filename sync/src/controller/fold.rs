@@ -20,6 +20,11 @@ use crate::{
 const SILENCE: SignedDuration = SignedDuration::from_secs(30);
 const MOST_NAMED: usize = 5;
 
+/// For a time from the cluster, which may be the last that there is.
+pub fn after(time: Timestamp, pause: SignedDuration) -> Timestamp {
+    time.checked_add(pause).unwrap_or(Timestamp::MAX)
+}
+
 /// A node, as one application sees it.
 pub struct Member<'a> {
     pub name: &'a str,
@@ -109,7 +114,8 @@ impl<'a> Member<'a> {
 
     fn standing(&self, courtesy: Timestamp, is_past: &impl Fn(Timestamp) -> bool) -> Standing<'a> {
         let is_silent = |turn| {
-            self.is_dead || ((self.answer.is_none() || self.is_queued()) && is_past(turn + SILENCE))
+            self.is_dead
+                || ((self.answer.is_none() || self.is_queued()) && is_past(after(turn, SILENCE)))
         };
         let load = self.state.and_then(|(_, state)| state.load);
         let is_placed = load.is_some_and(|it| {

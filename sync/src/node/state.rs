@@ -101,7 +101,7 @@ impl Agent {
         }
         let mut status = to_json(&StateStatus {
             node: self.name.clone(),
-            update_count: state.update_count + 1,
+            update_count: state.update_count.saturating_add(1),
             app_load_status: load,
             conditions: vec![condition],
             running_generation,

@@ -242,3 +242,29 @@ fn a_take_back_that_the_daemon_refuses_is_reported_and_tried_again() {
     files::copy(paths::fixture("guard"), object);
     a.wire.until_trail(&[1]);
 }
+
+#[test]
+fn the_last_time_and_the_highest_count_in_a_state_stop_neither_role() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    cluster.run("app", &staged(1));
+    a.kill_sync();
+    let state = cluster.state(&a, "app")["metadata"].take();
+    let path = format!(
+        "{}states/{}",
+        collection_of("app").0.trim_end_matches('s'),
+        state["name"].as_str().unwrap()
+    );
+    let mut notes = state["annotations"].as_object().unwrap().keys();
+    let turn = notes.find(|key| key.ends_with("turn")).unwrap();
+    cluster.api.patch(
+        &path,
+        &json!({ "metadata": { "annotations": { turn: "2 9999-12-30T21:59:59Z" } } }),
+    );
+    cluster.api.patch(&format!("{path}/status"), &json!({ "status": { "updateCount": i64::MAX } }));
+    cluster.declare("app", &staged(2));
+    cluster.until("app", "Pending", &["has not reported"]);
+    a.start_sync();
+    cluster.until("app", "Success", &[]);
+    assert_eq!(a.wire.trail(), [2]);
+}
