@@ -129,6 +129,14 @@ impl Folder {
         self.drop_in.iter().rev().zip(Path::new(file).iter().rev()).take(2).all(|(a, b)| a == b)
     }
 
+    /// An administrator's drop-in of the same name, if the daemon goes by one. Overrides are none.
+    pub fn other_drop_in<'a>(&self, status: &'a Status) -> Option<&'a String> {
+        let overrides = self.application.in_daemon().overrides_in(Path::new(""));
+        let is_override =
+            |file| Path::new(file).parent().is_some_and(|it| it.ends_with(&overrides));
+        status.files.first().filter(|file| !self.is_drop_in(file) && !is_override(*file))
+    }
+
     /// Fails if someone else has written one of the same name.
     pub fn drop_in(&self) -> Result<Option<String>> {
         let text = read(&self.drop_in)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -217,5 +225,26 @@ impl Folder {
         // The record goes last.
         self.sweep([].into_iter());
         unless_absent(fs::remove_dir_all(&self.path), "remove", &self.path).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_is_no_administrators_drop_in() {
+        let folder = Folder::new("/etc/bpfapp/kubernetes.d".as_ref(), &Key::new(None, "x.y"));
+        for (files, is_other) in [
+            (&[][..], false),
+            (&["apps.d/k8s_x.y.d/a.toml"], false),
+            (&["kubernetes.d/k8s_x.y.d/k8s_x.y.toml"], false),
+            (&["kubernetes.d/k8s_x.y.toml", "apps.d/k8s_x.y.d/a.toml"], false),
+            (&["control.d/k8s_x.y.toml", "apps.d/k8s_x.y.d/a.toml"], true),
+        ] {
+            let files = files.iter().map(|file| format!("/etc/bpfapp/{file}")).collect();
+            let status = Status { files, ..Status::default() };
+            assert_eq!(folder.other_drop_in(&status).is_some(), is_other, "{:?}", status.files);
+        }
     }
 }

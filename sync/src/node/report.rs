@@ -57,7 +57,7 @@ impl Report {
         };
         let runs = folder.runs(Some(found), id);
         let load = |otherwise| if runs { Load::Loaded } else { otherwise };
-        let other = found.files.first().filter(|file| !folder.is_drop_in(file));
+        let other = folder.other_drop_in(found);
         let (verdict, load, message) = match (found.state, other) {
             (_, Some(file)) => {
                 (Verdict::Error, Load::NotLoaded, format!("{file} hides the drop-in on this node"))

@@ -33,8 +33,7 @@ impl Agent {
         match self.daemon.status(&name).await {
             // It unloads at its next start.
             Err(error) => Err(Report::blind(Verdict::Pending, &error)),
-            // With files, it is an administrator's application of the same name.
-            Ok(Some(status)) if status.files.iter().all(|file| folder.is_drop_in(file)) => {
+            Ok(Some(status)) if folder.other_drop_in(&status).is_none() => {
                 let cause = format!("cannot unload: {}", status.message);
                 Err(Report { status: Some(status), ..failed(cause) })
             }
