@@ -9,6 +9,7 @@ use crate::{
     sources::Kind,
 };
 
+const UNNAMED: &str = "no object is named\n  add byteCode or kernelMappings";
 const SECRET_TYPES: [(&str, &str); 2] = [
     ("kubernetes.io/dockerconfigjson", ".dockerconfigjson"),
     ("kubernetes.io/dockercfg", ".dockercfg"),
@@ -28,7 +29,7 @@ pub fn depends_on_kernel(spec: &Spec) -> bool {
 /// Every mapping is checked, so that a mistake shows on all nodes.
 fn choose<'a>(spec: &'a Spec, kernel: &Release) -> Result<Option<&'a ByteCode>, String> {
     if spec.byte_code.is_none() && spec.kernel_mappings.is_empty() {
-        return Err("no object is named\n  add byteCode or kernelMappings".into());
+        return Err(UNNAMED.into());
     }
     let mut chosen = None;
     for mapping in &spec.kernel_mappings {
@@ -75,9 +76,8 @@ impl Builder<'_> {
     /// into another kernel, at which the daemon must choose before the kubelet has started.
     pub(super) fn bytecode(&mut self, spec: &Spec) -> Result<Value, String> {
         let default = spec.byte_code.as_ref().map(|object| self.object(object)).transpose()?;
-        let mut bytecode = default.unwrap_or(json!({ "unmatched": "skip" }));
         if !depends_on_kernel(spec) {
-            return Ok(bytecode);
+            return default.ok_or(UNNAMED.into());
         }
         let (reported, running) =
             (&self.surroundings.reported_kernel, &self.surroundings.running_kernel);
@@ -95,8 +95,12 @@ impl Builder<'_> {
             entry["release"] = pattern(mapping)?.into();
             kernels.push(entry);
         }
-        bytecode["kernels"] = kernels.into();
-        Ok(bytecode)
+        // Beside `kernels`, its pull secret would be that of every mapping that has none.
+        if let Some(mut entry) = default {
+            entry["release"] = "/^/".into();
+            kernels.push(entry);
+        }
+        Ok(json!({ "kernels": kernels, "unmatched": "skip" }))
     }
 
     fn object(&mut self, object: &ByteCode) -> Result<Value, String> {

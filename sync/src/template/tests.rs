@@ -87,6 +87,11 @@ fn all_mappings_reach_the_daemon_for_a_boot_into_another_kernel() {
     let kernels =
         [entry("6.1.2-cloud", "/6"), entry("/^5/", "/old"), entry("/^6/", "/${KERNEL_X}")];
     assert_eq!(found["bytecode"], json!({ "unmatched": "skip", "kernels": kernels }));
+
+    let found = drop_in(None, json!({ "kernelMappings": mappings })).unwrap();
+    let last = &found["bytecode"]["kernels"][3];
+    assert_eq!(last["image"], "example.com/a");
+    assert_eq!(Release::new("7.0").matches(last["release"].as_str().unwrap()), Ok(true));
 }
 
 #[test]

@@ -131,3 +131,26 @@ fn pods_that_start_meanwhile_do_not_restart_the_pull_of_an_upgrade() {
     cluster.until("app", "Success", &[]);
     assert!(pods.iter().all(|(_, wire)| wire.trail() == [2]));
 }
+
+#[test]
+fn a_kernel_mapping_without_a_secret_pulls_with_the_nodes_login() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    let registry = within("a", || {
+        Registry::start().push(&paths::fixture("guard"), "guard:1");
+        Registry::start_with_password()
+    });
+    let login = |host: &str| registry::login(host, registry::PASSWORD).to_string();
+    files::put(a.path("etc/bpfapp/auth.json"), login(&registry.address.to_string()));
+    let secret = json!({
+        "metadata": { "name": "other" }, "type": "kubernetes.io/dockerconfigjson",
+        "stringData": { ".dockerconfigjson": login("127.0.0.1:5001") },
+    });
+    cluster.api.create("/api/v1/namespaces/default/secrets", &secret);
+    let secret = json!({ "namespace": "default", "name": "other" });
+    let default = json!({ "image": { "url": "127.0.0.1:5001/guard", "imagePullSecret": secret } });
+    let mapping =
+        json!({ "regexp": ".", "byteCode": { "image": { "url": registry.image("guard:1") } } });
+    cluster.run("app", &guard(1).with(json!({ "byteCode": default, "kernelMappings": [mapping] })));
+    assert_eq!(a.wire.trail(), [1]);
+}
