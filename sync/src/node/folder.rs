@@ -73,19 +73,20 @@ impl Folder {
         }
     }
 
-    /// Those of all applications that have been placed.
+    /// Those of all applications that have been placed. A drop-in stands in for one that cannot be
+    /// read, and that application's passes report why.
     pub fn records(directory: &Path) -> Result<Vec<Record>> {
         let entries = unless_absent(fs::read_dir(directory), "list", directory)?;
         let mut records = Vec::new();
         for path in entries.into_iter().flatten().flatten().map(|entry| entry.path()) {
             if path.extension() == Some("files".as_ref()) && path.is_dir() {
-                records.extend(read_record(&path)?);
+                records.extend(read_record(&path).ok().flatten());
             } else if path.extension() == Some("toml".as_ref())
                 && !matches!(read_record(&path.with_extension("files")), Ok(Some(_)))
                 && let Ok(Some(text)) = read_own(&path)
                 && let Some(label) = Label::in_drop_in(&text)
             {
-                records.extend(Self::new(directory, &label.application).record()?);
+                records.push(Record::new(label.application, String::new()));
             }
         }
         Ok(records)

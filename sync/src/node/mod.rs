@@ -23,7 +23,7 @@ use bpfapp_api::{Digest, Name, Paths, Release};
 use daemon::Daemon;
 use folder::Folder;
 use followed::Followed;
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 pub use mounts::Refusal;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::{sync::watch, time::Instant};
@@ -117,7 +117,7 @@ impl Agent {
         records.iter().for_each(|record| self.queue.wake(&record.application));
         // The change on trial may be what keeps the lists from coming.
         let on_trial = records.into_iter().filter(|record| record.trial.is_some());
-        try_join_all(on_trial.map(|record| self.resume_trial(record))).await?;
+        join_all(on_trial.map(|record| self.resume_trial(record))).await;
         // Until then, an application that seems to have gone may only not have been heard of.
         self.applications.until_listed().await;
         self.states.until_listed().await;

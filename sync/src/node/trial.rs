@@ -63,12 +63,15 @@ impl Agent {
 
     /// For a trial that an earlier process began. Its change may come to run at any time, so it is
     /// watched until the API server answers.
-    pub(super) async fn resume_trial(&self, mut record: Record) -> Result<()> {
+    pub(super) async fn resume_trial(&self, mut record: Record) {
         loop {
             let status = self.daemon.status(&record.application.in_daemon()).await;
-            self.settle_trial(&mut record, status.ok().flatten().as_ref()).await?;
+            if let Err(error) = self.settle_trial(&mut record, status.ok().flatten().as_ref()).await
+            {
+                warn!("{}: {error:#}", record.application);
+            }
             if record.trial.is_none() || self.reaches_api_server().await {
-                return Ok(());
+                return;
             }
         }
     }

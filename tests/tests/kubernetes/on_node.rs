@@ -51,3 +51,30 @@ fn a_deletion_warns_of_an_administrators_copy_that_still_runs() {
     let words = ["Warning", "k8s_app still runs on node a", "bpfappctl remove k8s_app"];
     cluster.kubectl("events").succeeds().says(&words);
 }
+
+#[test]
+fn a_record_that_cannot_be_read_troubles_only_its_application() {
+    let cluster = Cluster::start();
+    let [a] = cluster.nodes(["a"]);
+    cluster.run("app", &guard(1));
+    a.kill_sync();
+    let record = a.path("etc/bpfapp/kubernetes.d/k8s_app.files/record.json");
+    let (before, kept) = (a.files(), std::fs::read(&record).unwrap());
+    std::fs::remove_file(&record).unwrap();
+    std::fs::create_dir(&record).unwrap();
+    a.start_sync();
+    cluster.until("app", "Error", &["cannot read", "record.json"]);
+    cluster.run("other", &guard(2));
+    assert_eq!(a.wire.trail(), [1, 2]);
+    assert!(before.iter().all(|file| a.path("etc/bpfapp/kubernetes.d").join(file).exists()));
+
+    // It is not forgotten, even if the cluster no longer has it.
+    a.kill_sync();
+    set_ready(&a, "Unknown");
+    cluster.delete("app");
+    a.start_sync();
+    a.until_ready();
+    std::fs::remove_dir(&record).unwrap();
+    files::put(&record, kept);
+    a.wire.until_trail(&[2]);
+}
