@@ -41,8 +41,8 @@ pub use fault::{Fault, Origin};
 pub use interfaces::Interfaces;
 pub use kernel::Release;
 pub use link::{
-    Group, Link, NamespaceHook, Netfilter, Netns, NetworkHook, NetworkLink, PerfEvent, Sampling,
-    Target, Uprobe, UserCode, XdpMode, example_link,
+    DEFAULT_PRIORITY, Group, Link, NamespaceHook, Netfilter, Netns, NetworkHook, NetworkLink,
+    PerfEvent, Sampling, Target, Uprobe, UserCode, XdpMode, example_link,
 };
 pub use maps::{MapOptions, OnChange, SharedMap};
 pub use name::Name;

@@ -18,7 +18,7 @@ use input::Input;
 pub use kernel::{PerfEvent, Sampling};
 pub use namespace::{NamespaceHook, Netfilter};
 pub use netns::Netns;
-pub use network::{NetworkHook, NetworkLink, XdpMode};
+pub use network::{DEFAULT_PRIORITY, NetworkHook, NetworkLink, XdpMode};
 use serde::{Deserialize, Serialize};
 pub use target::Target;
 pub use user::{Uprobe, UserCode};

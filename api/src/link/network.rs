@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Input, Netns, Target};
 use crate::{Fault, Interfaces};
 
-const DEFAULT_PRIORITY: i32 = 1000;
+pub const DEFAULT_PRIORITY: i32 = 1000;
 
 pub(crate) const XDP_VERDICTS: &[(&str, i32)] =
     &[("aborted", 0), ("drop", 1), ("pass", 2), ("tx", 3), ("redirect", 4)];

@@ -104,7 +104,7 @@ fn link_state(link: &LinkStatus, kind: Type, key: &Key, pods: &Pods) -> LinkStat
     match kind {
         Type::Xdp | Type::Tc | Type::Tcx => {
             let (netns, interface) =
-                target.split_once(':').map_or((None, target), |(a, b)| (Some(a), b));
+                in_namespace(target).map_or((None, target), |(a, b)| (Some(a), b));
             let netns = netns.map(|name| match name.starts_with("pod ") || name.starts_with('/') {
                 true => name.into(),
                 false => format!("/run/netns/{name}"),
@@ -140,6 +140,13 @@ fn link_state(link: &LinkStatus, kind: Type, key: &Key, pods: &Pods) -> LinkStat
         }
         Type::Cgroup | Type::Other => LinkState { target: Some(target.into()), ..common },
     }
+}
+
+/// Splits `NETNS:INTERFACES`. Those may be a list with `/regexes/`, whose colons part nothing.
+fn in_namespace(target: &str) -> Option<(&str, &str)> {
+    // A namespace's name has no slash, and its path has several.
+    let opens_regex = |start: &str| start.matches('/').count() == 1 || start.contains(",/");
+    target.split_once(':').filter(|(start, _)| !opens_regex(start))
 }
 
 /// `place` is `FUNCTION[+0xOFFSET]`.
@@ -195,6 +202,26 @@ mod tests {
         let pods = pods.map(|(name, pod)| (Key::new(Some("shop"), name), pod.into()));
         let named = with_pod_names("no pod 12-ab; no pod 56ef", &pods);
         assert_eq!(named, "no pod shop/web; no pod shop/etcd");
+    }
+
+    #[test]
+    fn a_colon_in_a_regex_names_no_namespace() {
+        for interface in ["eth0", "/^(?:eth)/", "eth*,/[[:digit:]]/", "/a/,/b{1,2}(?:c)/"] {
+            for (prefix, netns) in [
+                ("", None),
+                ("blue:", Some("/run/netns/blue")),
+                ("/proc/1/ns/net:", Some("/proc/1/ns/net")),
+                ("pod 12-ab:", Some("pod 12-ab")),
+            ] {
+                let link =
+                    LinkStatus { target: format!("{prefix}{interface}"), ..LinkStatus::default() };
+                let state = link_state(&link, Type::Xdp, &Key::new(None, "app"), &[]);
+                assert_eq!(
+                    (state.netns_path.as_deref(), state.interface_name.as_deref()),
+                    (netns, Some(interface))
+                );
+            }
+        }
     }
 
     #[test]

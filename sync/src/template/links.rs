@@ -1,5 +1,6 @@
 //! A program's links, in a drop-in's keys.
 
+use bpfapp_api::DEFAULT_PRIORITY;
 use serde_json::{Value, json};
 
 use super::{Builder, Guests, Link};
@@ -11,7 +12,6 @@ use crate::{
     },
 };
 
-const DEFAULT_PRIORITY: i32 = 1000;
 /// Added to a namespaced application's priorities, so that it runs after the cluster's.
 pub const TENANT_PRIORITY: i32 = 10_000;
 

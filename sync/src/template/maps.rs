@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use bpfapp_api::{Name, status::MapStatus};
+use bpfapp_api::{Name, log::AYA_LOGS, status::MapStatus};
 use serde_json::{Value, json};
 
 use super::{Builder, Files, Template, add_file};
@@ -25,7 +25,7 @@ pub struct Owner {
 
 /// Data sections, tail calls and aya's log belong to one object's code.
 fn can_be_shared(map: &&MapStatus) -> bool {
-    !map.name.contains('.') && map.kind != "prog_array" && map.name != "AYA_LOGS"
+    !map.name.contains('.') && map.kind != "prog_array" && map.name != AYA_LOGS
 }
 
 /// Whether it says what only a map's owner can.
