@@ -204,15 +204,18 @@ fn an_outage_takes_back_neither_a_settled_change_nor_one_that_never_ran() {
     cluster.until_on(&a, "renamed", "Error", &["is refused"]);
 }
 
+/// A change from which only a revert leads back.
+fn resized() -> Value {
+    json!({ "maps": { "hits": { "maxEntries": 77, "onChange": "Recreate" } } })
+}
+
 #[test]
 fn a_take_back_waits_for_a_daemon_that_is_down() {
     let cluster = Cluster::start();
     let [a] = cluster.nodes(["a"]);
     cluster.run("app", &staged(1));
-    // The first generation cannot replace this map, except by a revert.
-    let resized = json!({ "maps": { "hits": { "maxEntries": 77, "onChange": "Recreate" } } });
-    cluster.declare("app", &staged(2).with(resized));
-    eventually("it runs", || a.wire.trail() == [2]);
+    cluster.declare("app", &staged(2).with(resized()));
+    a.wire.until_trail(&[2]);
     cluster.kill_api_server();
     std::thread::sleep(QUIET);
     a.daemon.take();
@@ -233,7 +236,7 @@ fn a_take_back_that_the_daemon_refuses_is_reported_and_tried_again() {
     files::copy(paths::fixture("guard"), object);
     cluster.run("app", &staged(1).with(json!({ "byteCode": { "path": object } })));
     std::fs::remove_file(object).unwrap();
-    cluster.declare("app", &staged(2));
+    cluster.declare("app", &staged(2).with(resized()));
     a.wire.until_trail(&[2]);
     cluster.kill_api_server();
     eventually("the daemon has refused", || a.status("app")["state"] == "degraded");
