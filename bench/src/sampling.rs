@@ -54,8 +54,7 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 
 /// Times `work`, after a pause in which the kernel and the daemon finish with the set-up.
 pub fn milliseconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    // The set-up ends on a tick of the kernel's clock, and much of the work waits for one. After a
-    // fixed pause, a contender would just catch its tick, or just miss it, in every round.
+    // The pause varies, so that no contender starts at a fixed distance from the kernel's tick.
     let phase = RandomState::new().hash_one(()) % 20_000;
     thread::sleep(Duration::from_micros(100_000 + phase));
     let start = Instant::now();

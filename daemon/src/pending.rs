@@ -54,8 +54,35 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         let mut tickets = self.pending.tickets.lock();
         tickets.open.remove(&self.number);
-        if tickets.open.last_key_value().is_none_or(|(youngest, _)| *youngest < self.number) {
-            self.pending.none_left.notify_all();
+        match tickets.open.last_entry() {
+            // It is only waiting for its turn, so it does not age.
+            Some(mut youngest) if *youngest.key() > self.number => {
+                *youngest.get_mut() = Instant::now()
+            }
+            _ => drop(self.pending.none_left.notify_all()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_millis(200);
+
+    #[test]
+    fn old_work_is_awaited_only_while_what_came_before_it_is_ending() {
+        let pending = Arc::new(Pending::default());
+        let is_awaited = || {
+            let start = Instant::now();
+            pending.wait(PATIENCE);
+            start.elapsed() > PATIENCE / 2
+        };
+        let [earlier, _slow, later] = [(); 3].map(|()| pending.announce());
+        assert!(is_awaited());
+        drop(later);
+        assert!(!is_awaited());
+        drop(earlier);
+        assert!(is_awaited());
     }
 }

@@ -55,10 +55,10 @@ pub struct Supervisor {
     waiting: VecDeque<Name>,
     /// The young passes, oldest first, each with the time at which it started.
     young: VecDeque<(Instant, Name)>,
-    last_end: Instant,
     timers: BTreeSet<(Instant, Name)>,
-    /// When the first and the last pass since the last tidying ended.
-    untidy: Option<(Instant, Instant)>,
+    /// When the last pass ended, and the first since the last tidying.
+    last_end: Instant,
+    untidy_since: Option<Instant>,
 }
 
 impl Supervisor {
@@ -77,7 +77,7 @@ impl Supervisor {
         names.extend(adopted_hooks.keys().cloned().chain(owners_of_copies(&context.paths)));
         let (slots, passes, waiting, young, timers) = Default::default();
         let last_end = Instant::now();
-        let untidy = Some((last_end, last_end));
+        let untidy_since = Some(last_end);
         (
             Self {
                 context,
@@ -88,7 +88,7 @@ impl Supervisor {
                 young,
                 last_end,
                 timers,
-                untidy,
+                untidy_since,
             },
             names,
         )
@@ -101,7 +101,7 @@ impl Supervisor {
             let next_turn = self.waiting.front().and(self.next_to_age());
             let next_timer = self.timers.first().map(|(at, _)| *at);
             let tidy_at =
-                self.untidy.map(|(first, last)| (last + LULL).min(first + LONGEST_UNTIDY));
+                self.untidy_since.map(|first| (self.last_end + LULL).min(first + LONGEST_UNTIDY));
             tokio::select! {
                 biased;
                 _ = jobs.recv_many(&mut arrived, usize::MAX) => {
@@ -118,7 +118,7 @@ impl Supervisor {
                     }
                 }
                 () = sleep_until_some(tidy_at) => {
-                    self.untidy = None;
+                    self.untidy_since = None;
                     let context = self.context.clone();
                     tokio::task::spawn_blocking(move || context.tidy());
                 }
@@ -236,9 +236,8 @@ impl Supervisor {
             self.timers.remove(&(due, name.clone()));
         }
         self.timers.extend(slot.due.map(|due| (due, name.clone())));
-        let now = Instant::now();
-        self.last_end = now;
-        self.untidy = Some((self.untidy.map_or(now, |(first, _)| first), now));
+        self.last_end = Instant::now();
+        self.untidy_since.get_or_insert(self.last_end);
         if app.is_gone() && slot.queue.is_empty() {
             app.stop_following();
             self.slots.remove(&name);

@@ -2,6 +2,7 @@
 //!
 //! Passes block, each on its own thread, so that an application waits only for its own work.
 
+mod aftermath;
 mod apply;
 mod conclude;
 mod control;

@@ -1,20 +1,21 @@
 //! Going from the version that runs to another, with no gap.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use bpfapp_api::Fault;
 
 use super::{
     App,
+    aftermath::Writes,
     links::{Excused, OnFailure},
-    targets::{Attachment, State, Wanted},
+    targets::Attachment,
 };
 use crate::{
     context::Context,
     jobs::Cause,
     network::Moving,
-    store::{Candidate, RefusedLink},
-    version::{Build, EntryEdits, Version, retire_unless_running, sharing},
+    store::Candidate,
+    version::{Build, Version, sharing},
 };
 
 impl App {
@@ -101,7 +102,7 @@ impl App {
         let _old_chains = self.links.hold_chains();
         // Only the version that runs can stay on the old primary interface if the new one refuses it.
         let mut wanted = self.links.resolve(staged, Moving::Never);
-        let (mut edits, mut has_set_globals) = (EntryEdits::default(), false);
+        let mut writes = Writes::default();
         let mut try_to_commit = || {
             // The entries that are left must not be taken back later, over this version's.
             self.to_undo.undo().or_else(|fault| if reverting { Ok(()) } else { Err(fault) })?;
@@ -109,15 +110,15 @@ impl App {
                 self.await_refused_link(staged, &wanted)?;
             }
             let has_users = pins.users(&self.name).exists();
-            edits.add(staged, old.as_deref(), has_users, reverting, store)?;
+            writes.entries.add(staged, old.as_deref(), has_users, reverting, store)?;
             self.links.attach(staged, old.as_deref(), &mut wanted, &on_failure, cause)?;
             if let Some(old) = &old {
                 // The units that depend on it go before its old links do.
                 if !wanted.attachments.iter().all(Attachment::is_met) {
                     units.stop(&self.name)?;
                 }
-                edits.prune()?;
-                has_set_globals = true;
+                writes.entries.prune()?;
+                writes.globals = true;
                 staged.write_changed_globals(old, store)?;
             }
             let committed = staged.commit(pins.current(&self.name));
@@ -135,72 +136,12 @@ impl App {
                 Ok(())
             }
             Err(fault) => {
-                match &old {
-                    Some(_) => self.relink(cause),
-                    None => self.trouble = self.links.release_all().err(),
-                }
-                self.to_undo.append(edits);
-                let old = old.filter(|_| has_set_globals);
-                let reset = old.map_or(Ok(()), |old| old.write_changed_globals(staged, store));
-                self.trouble = self.trouble.take().or(self.to_undo.undo().and(reset).err());
+                self.take_back(staged, writes, cause);
                 Err(fault)
             }
         };
         self.retire_staged();
         outcome
-    }
-
-    fn await_refused_link(&self, staged: &Version, wanted: &Wanted) -> Result<(), Fault> {
-        let Some(RefusedLink { record, link }) = &self.refused_link else { return Ok(()) };
-        let is_there =
-            |it: &Attachment| it.label == *link && !matches!(it.state, State::NoTarget(_));
-        if *record != staged.record.digest || wanted.attachments.iter().any(is_there) {
-            return Ok(());
-        }
-        let message = format!(
-            "it failed on {link} before the boot, and is tried again once that is there\n  \
-             `bpfappctl reload` takes it without"
-        );
-        Err(staged.application().bytecode_origin.fault(message).transient())
-    }
-
-    /// Goes on with the switch that an earlier daemon began. What that one had written is in no log, so
-    /// after a refusal the old declarations are written again.
-    pub(super) fn resume_switch(&mut self, staged: &Version, cause: Cause) {
-        if self.switch(staged, false, cause).is_err()
-            && let Some(old) = self.current()
-        {
-            let (store, mut edits) = (&self.context.store, EntryEdits::default());
-            let undone = (edits.add(&old, Some(staged), false, true, store))
-                .and_then(|()| edits.prune())
-                .and_then(|()| old.write_changed_globals(staged, store));
-            self.trouble = self.trouble.take().or(undone.err());
-        }
-    }
-
-    /// Unloads the version that has been replaced or refused.
-    pub(super) fn retire_staged(&mut self) {
-        let (running, pins) = (self.programs_left_on_hooks(), &self.context.pins);
-        // After other trouble, it may have links that have yet to be moved.
-        if self.trouble.is_some() && running.is_empty() {
-            return;
-        }
-        let fault = retire_unless_running(&self.name, pins, &running).err().map(|error| {
-            Fault::new(format!("cannot unload the version that is not in use: {error}")).transient()
-        });
-        self.trouble = self.trouble.take().or(fault);
-    }
-
-    /// The programs of other versions that are still members, since a hook has refused a change.
-    fn programs_left_on_hooks(&self) -> BTreeSet<u32> {
-        if self.trouble.is_none() && self.report().failed_links().next().is_none() {
-            return BTreeSet::new();
-        }
-        let mut members = self.links.programs_on_hooks();
-        for loaded in self.current().iter().flat_map(|version| version.programs.values()) {
-            members.remove(&loaded.id);
-        }
-        members
     }
 
     /// Attaches the version that runs to the targets that there are now, and to no others.
