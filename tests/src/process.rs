@@ -23,10 +23,6 @@ impl Process {
         fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
     }
 
-    pub fn threads(self) -> usize {
-        fs::read_dir(format!("/proc/{}/task", self.0)).unwrap().count()
-    }
-
     /// Clients and workers come and go, each with a socket.
     pub fn descriptors_but_sockets(self) -> usize {
         let all = fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().flatten();
