@@ -6,8 +6,8 @@ use bpfapp_object::{Kind, Map};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytecode, Definition, Digest, Fault, Image, Link, MapOptions, Name, Origin, Release, Source,
-    Table,
+    Bytecode, Definition, Digest, Entries, Fault, Image, Link, MapOptions, Name, Origin, Release,
+    Source, Table,
     fault::choices,
     file::Guard,
     source,
@@ -159,17 +159,22 @@ impl Application {
     /// Like [`Self::is_same_as`], whatever their entries files held.
     pub fn is_declared_like(&self, other: &Self) -> bool {
         let declaration = |application: &Self| {
-            let from_files = application
-                .maps
-                .values()
-                .filter_map(|map| map.entries.as_ref())
-                .filter(|entries| entries.has_file);
+            let from_files = application.entries().filter(|entries| entries.has_file);
             from_files.fold(application.text.clone(), |text, entries| {
-                let declaration = entries.declaration.map(|it| it.to_string());
-                text.replace(&entries.file_name(), &declaration.unwrap_or_default())
+                text.replace(&entries.file_name(), "")
             })
         };
-        self.bytecode == other.bytecode && declaration(self) == declaration(other)
+        // A record need not say what its drop-in declares beside a file.
+        let agree = |(ours, theirs): (&Entries, &Entries)| {
+            ours.declaration.zip(theirs.declaration).is_none_or(|(ours, theirs)| ours == theirs)
+        };
+        self.bytecode == other.bytecode
+            && declaration(self) == declaration(other)
+            && self.entries().zip(other.entries()).all(agree)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entries> {
+        self.maps.values().filter_map(|map| map.entries.as_ref())
     }
 
     /// A drop-in that declares this application and takes no overrides.

@@ -130,6 +130,18 @@ impl<'a> Entries<'a> {
         .map(drop)
     }
 
+    /// Returns whether there was such an entry.
+    pub fn delete(&self, key: &[u8]) -> io::Result<bool> {
+        if key.len() != self.key_size {
+            return Err(io::Error::other("the key is not of the map's size"));
+        }
+        // SAFETY: the buffer holds one key.
+        match check(unsafe { c::bpf_map_delete_elem(raw(self.map), key.as_ptr().cast()) }) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            deleted => deleted.map(|_| true),
+        }
+    }
+
     pub fn write_batch(&self, keys: &[u8], values: &[u8]) -> io::Result<()> {
         let mut count = self.count(keys, values)?;
         // SAFETY: both buffers hold `count` entries, and the options may be null.

@@ -10,9 +10,11 @@ use super::{
 };
 use crate::{
     jobs::Cause,
-    store::RefusedLink,
+    store::{RefusedLink, Store},
     version::{EntryEdits, Version, retire_unless_running},
 };
+
+type Rewrite = fn(&Version, &Version, &Store) -> Result<(), Fault>;
 
 /// What a switch has written to the maps that the old version uses too.
 #[derive(Default)]
@@ -21,22 +23,44 @@ pub struct Writes {
     pub globals: bool,
 }
 
+/// What refused versions have written, until it has been taken back.
+#[derive(Default)]
+pub struct Undo {
+    logged: EntryEdits,
+    /// What these wrote is in no log, so the declarations of the version that runs are written again.
+    entries_of: Option<Box<Version>>,
+    globals_of: Option<Box<Version>>,
+}
+
 impl App {
     /// Puts the links and the maps back as they were before the switch to `staged`.
     pub(super) fn take_back(&mut self, staged: &Version, writes: Writes, cause: Cause) {
-        let old = self.current();
-        match old {
+        match self.current() {
             Some(_) => self.relink(cause),
             None => self.trouble = self.links.release_all().err(),
         }
-        self.to_undo.append(writes.entries);
-        let old = old.filter(|_| writes.globals);
-        let reset =
-            old.map_or(Ok(()), |old| old.write_changed_globals(staged, &self.context.store));
-        self.trouble = self.trouble.take().or(self.to_undo.undo().and(reset).err());
+        self.to_undo.logged.append(writes.entries);
+        if writes.globals {
+            self.to_undo.globals_of = Some(staged.clone().into());
+        }
+        self.trouble = self.trouble.take().or(self.undo_writes().err());
     }
 
-    /// Fails while the target that refused `staged` before the boot is still to appear.
+    /// What fails for a passing cause is left for the next call.
+    pub(super) fn undo_writes(&mut self) -> Result<(), Fault> {
+        let (current, store) = (self.current(), &self.context.store);
+        let rewrite = |refused: &mut Option<Box<Version>>, write: Rewrite| {
+            let both = current.as_ref().zip(refused.as_ref());
+            let outcome = both.map_or(Ok(()), |(current, refused)| write(current, refused, store));
+            refused.take_if(|_| !outcome.as_ref().is_err_and(|fault| fault.is_transient));
+            outcome
+        };
+        (self.to_undo.logged.undo())
+            .and(rewrite(&mut self.to_undo.entries_of, Version::write_changed_entries))
+            .and(rewrite(&mut self.to_undo.globals_of, Version::write_changed_globals))
+    }
+
+    /// Fails while the target that refused `staged` before this daemon started is still to appear.
     pub(super) fn await_refused_link(
         &self,
         staged: &Version,
@@ -49,23 +73,18 @@ impl App {
             return Ok(());
         }
         let message = format!(
-            "it failed on {link} before the boot, and is tried again once that is there\n  \
+            "it has failed on {link}, and is tried again once that is there\n  \
              `bpfappctl reload` takes it without"
         );
         Err(staged.application().bytecode_origin.fault(message).transient())
     }
 
-    /// Goes on with the switch that an earlier daemon began. What that one had written is in no log, so
-    /// after a refusal the old declarations are written again.
+    /// Goes on with the switch that an earlier daemon began, and which may have written anything.
     pub(super) fn resume_switch(&mut self, staged: &Version, cause: Cause) {
-        if self.switch(staged, false, cause).is_err()
-            && let Some(old) = self.current()
-        {
-            let (store, mut edits) = (&self.context.store, EntryEdits::default());
-            let undone = (edits.add(&old, Some(staged), false, true, store))
-                .and_then(|()| edits.prune())
-                .and_then(|()| old.write_changed_globals(staged, store));
-            self.trouble = self.trouble.take().or(undone.err());
+        if self.switch(staged, false, cause).is_err() {
+            self.to_undo.entries_of = Some(staged.clone().into());
+            self.to_undo.globals_of = Some(staged.clone().into());
+            self.trouble = self.trouble.take().or(self.undo_writes().err());
         }
     }
 

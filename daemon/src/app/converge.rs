@@ -45,6 +45,7 @@ impl App {
         drop(report);
         self.to_adopt = None;
         self.read_trial();
+        self.refused_link = store.refused_link(&self.name);
 
         // Some hooks may run the staged version already, so it is finished if it can be.
         match staged.filter(Version::is_whole) {
@@ -64,9 +65,6 @@ impl App {
         // A change that was refused before a reboot is refused after it.
         let has_fallback =
             self.current().is_none() && self.context.store.last_good(&self.name).is_ok();
-        if has_fallback {
-            self.refused_link = self.context.store.refused_link(&self.name);
-        }
         self.refusal = self.install_declared(has_fallback, cause).err();
         let refused = self.refusal.is_some();
         self.fall_back(cause);
@@ -139,9 +137,13 @@ impl App {
         };
         self.links.refused_by = None;
         let installed = self.install(candidate, strict && !is_last_good(), cause);
-        if let Some(link) = self.links.refused_by.take() {
+        // One failure may only mean that the target has just gone.
+        let is_lasting = |fault: &Fault| !fault.is_transient || cause.has(Cause::TIMER);
+        if let Some(link) = self.links.refused_by.take()
+            && installed.as_ref().is_err_and(is_lasting)
+        {
             let refused = RefusedLink { record: candidate.record.digest, link };
-            // Without it, the version is merely tried at the next boot as if it were new.
+            // Without it, the version is merely tried at the next start as if it were new.
             let _ = self.context.store.set_refused_link(&self.name, &refused);
         }
         installed

@@ -30,6 +30,7 @@ pub fn give(context: &Context, entry: &Entry) {
     for (id, (site, members)) in wanted.hooks {
         // Which interface is the primary one, only a pass knows.
         if members.iter().any(|member| member.primary)
+            || context.hooks.is_busy(id)
             || !matches!(
                 context.hooks.observe(id, |member| member.application == entry.name),
                 Observation::Lost | Observation::Absent

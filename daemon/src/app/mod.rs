@@ -22,6 +22,7 @@ mod way_back;
 
 use std::{sync::Arc, time::Instant};
 
+use aftermath::Undo;
 use bpfapp_api::{Fault, Name, bus::Error};
 pub use control::no_such_application;
 use files::{Desired, Files};
@@ -39,7 +40,7 @@ use crate::{
     jobs::{Answer, Cause, Task},
     pending::Ticket,
     store::RefusedLink,
-    version::{EntryEdits, Version},
+    version::Version,
     watch::{Owner, Routes},
 };
 
@@ -57,12 +58,11 @@ pub struct App {
     refusal: Option<Fault>,
     /// The refusal is only that the registry has not said whether it has a later version.
     is_unconfirmed: bool,
-    /// The link that the declared version failed on before the boot, while it has yet to be tried.
+    /// The link that the declared version failed on before this daemon started.
     refused_link: Option<RefusedLink>,
     /// What else went wrong in the last pass. All of it is tried again.
     trouble: Option<Fault>,
-    /// The entries of a refused version that have yet to be taken back.
-    to_undo: EntryEdits,
+    to_undo: Undo,
     /// As the last pass left it.
     enforced: bool,
     /// The ids of our maps as their users last heard of them, or none if we were switched off.
@@ -89,7 +89,7 @@ impl App {
             is_unconfirmed: false,
             refused_link: None,
             trouble: None,
-            to_undo: EntryEdits::default(),
+            to_undo: Undo::default(),
             enforced: false,
             told_maps: None,
             trial: None,
@@ -232,7 +232,7 @@ impl App {
 
     /// Brings our knowledge of the pins up to date. Returns false if it is not yet known what runs.
     fn take_stock(&mut self, cause: Cause) -> bool {
-        self.trouble = self.to_undo.undo().err();
+        self.trouble = self.undo_writes().err();
         if let Some(members) = self.to_adopt.clone()
             && let Err(error) = self.adopt(&members, cause)
         {

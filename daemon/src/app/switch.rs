@@ -6,7 +6,7 @@ use bpfapp_api::Fault;
 
 use super::{
     App,
-    aftermath::Writes,
+    aftermath::{Undo, Writes},
     links::{Excused, OnFailure},
     targets::Attachment,
 };
@@ -104,8 +104,9 @@ impl App {
         let mut wanted = self.links.resolve(staged, Moving::Never);
         let mut writes = Writes::default();
         let mut try_to_commit = || {
-            // The entries that are left must not be taken back later, over this version's.
-            self.to_undo.undo().or_else(|fault| if reverting { Ok(()) } else { Err(fault) })?;
+            // What a refused version has left must not be taken back later, over this one's values.
+            let may_go_on = reverting || cause.has(Cause::FORCE);
+            self.undo_writes().or_else(|fault| if may_go_on { Ok(()) } else { Err(fault) })?;
             if can_go_back && !cause.has(Cause::RELOAD) {
                 self.await_refused_link(staged, &wanted)?;
             }
@@ -129,7 +130,8 @@ impl App {
             Ok(version) => {
                 self.trouble = self.links.release_unwanted(&version, &wanted, false).err();
                 self.publish(Arc::new(version), wanted.attachments);
-                (self.refused_link, self.to_undo) = Default::default();
+                self.refused_link.take_if(|refused| refused.record == staged.record.digest);
+                self.to_undo = Undo::default();
                 if self.links.has_primary_to_move() {
                     self.relink(cause);
                 }

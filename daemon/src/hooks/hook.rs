@@ -31,8 +31,9 @@ enum Health {
 /// The sole right to change a hook. Statuses can still be read, up to the change itself.
 pub type Turn<'a> = RwLockUpgradableReadGuard<'a, Hook>;
 
-/// The loaded program that runs some members.
+/// The loaded program that runs some members, and the mode that they demand.
 struct Linked {
+    mode: Option<XdpMode>,
     program: u32,
     descriptor: OwnedFd,
     chain: Option<Arc<Chain>>,
@@ -131,12 +132,13 @@ impl Hook {
 
     /// Takes as long as the verifier does.
     fn link(&self, members: &[Member], hooks: &Hooks) -> Result<Linked, Fault> {
+        let mode = agreed_mode(members)?;
         let is_usable = |program| {
             !self.running.as_ref().is_some_and(|it| it.way.needs_copy(self.place(it), program))
         };
         let open = |program, chain| {
             let descriptor = bpf::program_by_id(program).map_err(kernel_fault)?;
-            Ok(Linked { program, descriptor, chain })
+            Ok(Linked { mode, program, descriptor, chain })
         };
         match members {
             [alone] if self.id.hook == NetworkHook::Xdp => open(alone.program_id, None),
@@ -158,12 +160,12 @@ impl Hook {
     fn install(
         &mut self,
         members: Vec<Member>,
-        Linked { program, descriptor, chain }: Linked,
+        Linked { mode, program, descriptor, chain }: Linked,
         site: Option<&Site>,
         force: bool,
         hooks: &Hooks,
     ) -> Result<(), Fault> {
-        let (mode, descriptor) = (agreed_mode(&members)?, descriptor.as_fd());
+        let descriptor = descriptor.as_fd();
         let mut note = self.running.clone().unwrap_or(Note::new(program, Way::Tcx));
         (note.program, note.members) = (program, members);
         note.chain = chain.as_ref().map(|chain| chain.description.clone());

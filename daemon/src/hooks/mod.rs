@@ -193,6 +193,12 @@ impl Hooks {
         memberships
     }
 
+    /// Whether a claim would have to wait for another.
+    pub fn is_busy(&self, id: HookId) -> bool {
+        let shared = self.all.lock().get(&id).cloned();
+        shared.is_some_and(|shared| shared.hook.try_upgradable_read().is_none())
+    }
+
     pub fn members(&self, id: HookId) -> Vec<Member> {
         let shared = self.all.lock().get(&id).cloned();
         shared.map(|shared| shared.hook.read().members().to_vec()).unwrap_or_default()

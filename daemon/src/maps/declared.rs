@@ -5,6 +5,7 @@ use std::{collections::HashSet, io};
 use bpfapp_api::{Entries, Table};
 
 use super::RawMap;
+use crate::pins::is_shortage;
 
 /// A map's declared entries, with their bytes.
 pub struct Declared {
@@ -69,16 +70,21 @@ impl Edit {
         Ok(())
     }
 
-    /// What could not be taken back is left for the next call.
+    /// Stops at a shortage, and the next call goes on from there. Any other failure costs one entry.
     pub fn undo(&mut self) -> io::Result<()> {
+        let mut outcome = Ok(());
         while let Some((key, before)) = self.undo.last() {
-            match before {
-                Some(value) => self.map.set(key, value)?,
-                None => drop(self.map.delete(key)?),
+            let restored = match before {
+                Some(value) => self.map.set(key, value),
+                None => self.map.delete(key).map(drop),
+            };
+            if restored.as_ref().is_err_and(is_shortage) {
+                return restored;
             }
+            outcome = outcome.and(restored);
             self.undo.pop();
         }
-        Ok(())
+        outcome
     }
 }
 

@@ -140,10 +140,7 @@ impl RawMap {
         if self.is_array() {
             return self.set(key, &vec![0; self.value_size()]).map(|()| true);
         }
-        match self.handle.delete(key) {
-            Err(error) if error.kind() == libbpf_rs::ErrorKind::NotFound => Ok(false),
-            deleted => deleted.map(|()| true).map_err(io::Error::other),
-        }
+        Entries::of(&self.handle)?.delete(key)
     }
 
     /// Calls `visit` with each key and value, in memory that does not grow with the map.

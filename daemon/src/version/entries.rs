@@ -5,6 +5,7 @@ use bpfapp_api::{Entries, Fault};
 use super::Version;
 use crate::{
     maps::{Declared, Edit, RawMap},
+    pins,
     store::Store,
 };
 
@@ -17,7 +18,8 @@ struct Blame(bpfapp_api::Origin, String);
 
 impl Blame {
     fn of(&self, error: std::io::Error) -> Fault {
-        self.0.fault(format!("cannot write the entries of map {}: {error}", self.1))
+        let fault = self.0.fault(format!("cannot write the entries of map {}: {error}", self.1));
+        fault.transient_if(pins::is_shortage(&error))
     }
 }
 
@@ -78,11 +80,13 @@ impl EntryEdits {
         self.0.splice(..0, later.0);
     }
 
-    /// What could not be taken back is left for the next call.
+    /// What a shortage keeps from being taken back is left for the next call.
     pub fn undo(&mut self) -> Result<(), Fault> {
         let mut outcome = Ok(());
         self.0.retain_mut(|(edit, blame)| {
-            edit.undo().map_err(|error| outcome = Err(blame.of(error).transient())).is_err()
+            let Err(error) = edit.undo() else { return false };
+            outcome = Err(blame.of(error).transient());
+            true
         });
         outcome
     }
@@ -91,6 +95,12 @@ impl EntryEdits {
 impl Version {
     pub fn entries_of(&self, map: &str) -> Option<&Entries> {
         self.application().maps.get(map)?.entries.as_ref()
+    }
+
+    /// Gives the maps that it has in common with `other` its own declared entries, and takes out the other's.
+    pub fn write_changed_entries(&self, other: &Self, store: &Store) -> Result<(), Fault> {
+        let mut edits = EntryEdits::default();
+        edits.add(self, Some(other), false, true, store).and_then(|()| edits.prune())
     }
 
     /// Does `write` to one map with its declared entries, if it has any.

@@ -12,8 +12,9 @@ const ENDIAN: NativeEndian = NativeEndian {};
 const BTF_HEADER_LENGTH: usize = 4;
 const BTF_STRINGS_OFFSET: usize = 16;
 const BTF_STRINGS_LENGTH: usize = 20;
-/// Where the header of `.BTF.ext` has the offset and the length of its function info and its line info.
-const INFO_TABLES: [usize; 2] = [8, 16];
+/// Where the header of `.BTF.ext` has the offset and the length of its function info, its line info and,
+/// if it is long enough, its CO-RE relocations.
+const INFO_TABLES: [usize; 3] = [8, 16, 24];
 
 /// Gives `None` if the object is damaged.
 pub fn tc_sections(object: &[u8]) -> Option<Cow<'_, [u8]>> {
@@ -58,7 +59,7 @@ pub fn tc_sections(object: &[u8]) -> Option<Cow<'_, [u8]>> {
     Some(object.into())
 }
 
-/// Function and line info name their sections by strings, which are the last part of the BTF.
+/// Those tables name their sections by strings, which are the last part of the BTF.
 fn rename_in_info(
     btf: &mut Vec<u8>,
     info: &mut [u8],
@@ -66,8 +67,9 @@ fn rename_in_info(
 ) -> Option<()> {
     let strings = word(btf, BTF_HEADER_LENGTH)? + word(btf, BTF_STRINGS_OFFSET)?;
     btf.truncate(strings + word(btf, BTF_STRINGS_LENGTH)?);
-    for table in INFO_TABLES {
-        let start = word(info, BTF_HEADER_LENGTH)? + word(info, table)?;
+    let header = word(info, BTF_HEADER_LENGTH)?;
+    for table in INFO_TABLES.into_iter().filter(|table| table + 8 <= header) {
+        let start = header + word(info, table)?;
         let end = start + word(info, table + 4)?;
         // A record's size; then for each section its name, the number of its records, and those.
         let mut at = start + 4;

@@ -105,7 +105,8 @@ fn a_kernel_field_is_read_where_this_kernel_has_it() {
     let rig = Rig::new();
     for loader in LOADERS {
         let fields = rig.application(&fixture("fields"), |name| name == "process_id");
-        let id = run(fields.by(loader).loaded().program("process_id"));
+        let program = fields.by(loader).loaded().program("process_id");
+        let id = Packet::new(vec![0; 64]).run(Hook::Tc, program);
         assert_eq!(id as u32, std::process::id(), "{loader:?}");
     }
 }

@@ -9,8 +9,8 @@ struct task_struct {
 	int pid;
 } __attribute__((preserve_access_index));
 
-SEC("xdp")
-int process_id(struct xdp_md *ctx)
+SEC("tc")
+int process_id(struct __sk_buff *skb)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
 	int id = 0;

@@ -96,6 +96,22 @@ fn a_detach_shows_while_the_chain_of_its_hook_is_being_verified() {
 }
 
 #[test]
+fn an_interface_that_appears_is_covered_while_a_chain_on_another_is_being_verified() {
+    let rig = Rig::start();
+    let _eth0 = Wire::new("eth0");
+    rig.run("app", App::guard(Xdp, "eth*"));
+    rig.run("other", App::guard(Xdp, "eth1").tag(2).with("optional = true"));
+    let workers = rig.other_processes();
+    workers.iter().for_each(|worker| worker.signal(Signal::SIGSTOP));
+    let shared = Wire::new("eth1");
+    rig.status("app");
+    Wire::new("eth2").until_trail(&[1]);
+
+    workers.iter().for_each(|worker| worker.signal(Signal::SIGCONT));
+    shared.until_trail(&[1, 2]);
+}
+
+#[test]
 fn a_worker_that_dies_takes_nothing_with_it() {
     let rig = Rig::start();
     let wire = Wire::new("eth0");

@@ -1,6 +1,6 @@
 //! Starting with bpffs and `/run` empty, and `/var` as it was.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use bpfapp_tests::{Hook::*, *};
 use nix::sys::signal::Signal;
@@ -63,10 +63,18 @@ fn a_version_that_failed_on_an_interface_is_not_taken_before_that_appears() {
     rig.run("app", App::guard(Ingress, "eth0"));
     let in_the_way = Foreign::link(Xdp, "eth0");
     rig.submit("app", App::guard(Xdp, "eth0").tag(2)).is("degraded");
+    let is_noted = || rig.stored().iter().any(|file| file.starts_with("refused"));
+    eventually("the refusal is noted", is_noted);
     rig.power_off();
     drop(in_the_way);
     rig.start_daemon();
-    rig.until("app", "degraded").says(&["eth0 before the boot"]);
+    for _ in 0..2 {
+        rig.until("app", "degraded");
+        let waits = || rig.status("app").message().contains("it has failed on eth0");
+        throughout(Duration::from_secs(1), "it waits, through its retries", waits);
+        rig.restart_daemon();
+    }
+    rig.until("app", "degraded");
 
     rig.daemon().signal(Signal::SIGSTOP);
     let wire = Wire::new("eth0");
@@ -76,7 +84,7 @@ fn a_version_that_failed_on_an_interface_is_not_taken_before_that_appears() {
     drop(in_the_way);
     wire.until_trail(&[2]);
     rig.until("app", "ready");
-    assert!(rig.stored().iter().all(|file| !file.starts_with("refused")));
+    assert!(!is_noted());
 }
 
 #[test]
