@@ -130,6 +130,11 @@ impl App {
         match images::choose(&self.context, &self.name, &request.image, request.pin, meaning) {
             Ok(Choice::Stored(bytecode)) => {
                 self.pull.take_if(|_| pulled.is_none());
+                if cause.has(Cause::REVERT) {
+                    // The files' own event comes next, and must not bring back what was just reverted.
+                    let digest = bytecode.image.as_ref().and_then(|image| image.reference.digest);
+                    self.pull = digest.map(|digest| Attempt::succeeded(request.clone(), digest));
+                }
                 Obtained { bytecode: Some(bytecode), pending: None }
             }
             Ok(Choice::Pull { image, meanwhile, refusal }) => {

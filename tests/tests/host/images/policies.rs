@@ -53,6 +53,7 @@ fn rollback_and_revert_go_back_to_the_digest_that_ran() {
     rig.ctl("apply app.toml --confirm 0.5").succeeds();
     wire.until_trail(&[1]);
     eventually("the trial is over", || rig.status("app")["confirm_by"].is_null());
+    throughout(Duration::from_millis(500), "the tag is not followed again", || wire.trail() == [1]);
 
     rig.ctl("apply app.toml --confirm 60").succeeds();
     rig.ctl("confirm app").succeeds();
