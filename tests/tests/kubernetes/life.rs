@@ -164,6 +164,8 @@ fn it_is_unloaded_before_it_goes_when_kubernetes_deletes_its_states_first() {
             "delete --wait=false --cascade=foreground clusterbpfapplication/app namespace/shop",
         )
         .succeeds();
+    // The garbage collector may let the owner go first, and then spares a State that does not block it.
+    cluster.kubectl("delete --wait=false clusterbpfapplicationstates --all").succeeds();
     eventually("the States are on their way out", || {
         ["app", "shop/app"]
             .iter()
