@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use bpfapp_object::{Map, Object, map_type_name};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     ENTRY_KEYS, Entries, Table,
@@ -67,8 +67,8 @@ pub fn read(
     }
     let declaration = |file: Field<'_, '_>| {
         let text = |key| fields.get(key).map(|field| field.node.to_toml());
-        let parts = (file.path()?, text("entries"), text("default_value"));
-        Ok::<_, Fault>(Digest::of(format!("{parts:?}").as_bytes()))
+        let parts = json!([file.path()?.to_string_lossy(), text("entries"), text("default_value")]);
+        Ok::<_, Fault>(Digest::of(parts.to_string().as_bytes()))
     };
     builder.finish(origin, room, file.map(declaration).transpose()?).map(Some)
 }

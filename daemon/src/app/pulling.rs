@@ -75,9 +75,10 @@ impl Attempt {
         Self { request, outcome, started: Instant::now(), failing: None, is_due: false }
     }
 
-    /// For an image that has just been pulled by other means.
-    pub fn succeeded(request: Request, digest: Digest) -> Self {
-        Self::new(request, Arc::new(Ok(digest).into()))
+    /// For an image that has been had by other means.
+    pub fn succeeded(request: Request, bytecode: &Bytecode) -> Option<Self> {
+        let digest = bytecode.image.as_ref()?.reference.digest?;
+        Some(Self::new(request, Arc::new(Ok(digest).into())))
     }
 
     fn serves(&self, new: &Request) -> bool {
@@ -132,8 +133,7 @@ impl App {
                 self.pull.take_if(|_| pulled.is_none());
                 if cause.has(Cause::REVERT) {
                     // The files' own event comes next, and must not bring back what was just reverted.
-                    let digest = bytecode.image.as_ref().and_then(|image| image.reference.digest);
-                    self.pull = digest.map(|digest| Attempt::succeeded(request.clone(), digest));
+                    self.pull = Attempt::succeeded(request.clone(), &bytecode);
                 }
                 Obtained { bytecode: Some(bytecode), pending: None }
             }

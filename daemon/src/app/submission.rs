@@ -134,8 +134,7 @@ impl<'a> Submission<'a> {
             (Place::Image(image), _) => {
                 let bytecode = self.stored(name, &source, image, context)?;
                 let request = Request::new(image, source.sha256, &definition, context);
-                let digest = bytecode.image.as_ref().and_then(|image| image.reference.digest);
-                merged.pull = digest.map(|digest| Attempt::succeeded(request, digest));
+                merged.pull = Attempt::succeeded(request, &bytecode);
                 bytecode.into()
             }
         };
